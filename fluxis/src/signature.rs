@@ -1,0 +1,73 @@
+//! Fluxis's scheme: hexadecimal over `<timestamp>.<canonical JSON>`.
+
+use std::borrow::Cow;
+
+use webhook_core::{
+    SecretError,
+    http::HeaderName,
+    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, required_header, split},
+};
+
+use crate::{CanonicalForm, Fluxis};
+
+struct HeaderNames {
+    timestamp: HeaderName,
+    signature: HeaderName,
+}
+
+static DOCUMENTED: HeaderNames = HeaderNames {
+    timestamp: HeaderName::from_static("x-request-timestamp"),
+    signature: HeaderName::from_static("x-request-signature"),
+};
+
+/// Fluxis's own SDKs read the same scheme from these.
+static IN_SDKS: HeaderNames = HeaderNames {
+    timestamp: HeaderName::from_static("x-fluxis-timestamp"),
+    signature: HeaderName::from_static("x-fluxis-signature"),
+};
+
+impl Scheme for Fluxis {
+    const SECRET_VARIABLE: &'static str = "FLUXIS_WEBHOOK_SECRET";
+
+    fn key(secret: &str) -> Result<Key, SecretError> {
+        Key::new(secret.into())
+    }
+
+    #[inline]
+    fn read_headers<H: Headers + ?Sized>(
+        headers: &H,
+    ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError> {
+        // The signature picks the pair: a gateway may add an `X-Request-Timestamp` of its own.
+        let names = [&DOCUMENTED, &IN_SDKS]
+            .into_iter()
+            .find(|names| headers.values(&names.signature).next().is_some())
+            .ok_or(AuthError::MissingHeader { name: "x-request-signature" })?;
+        let items = headers.values(&names.signature).flat_map(|line| split(line, b','));
+        Ok(Claim {
+            id: None,
+            timestamp: required_header(headers, &names.timestamp)?,
+            timestamp_header: &names.timestamp,
+            tags: items.filter_map(Tag::from_hex),
+            signature_header: &names.signature,
+        })
+    }
+
+    fn write_headers(_id: &str, timestamp: &str, tags: &[Tag]) -> Vec<(HeaderName, String)> {
+        let signatures = tags.iter().map(|tag| (DOCUMENTED.signature.clone(), tag.to_hex()));
+        [(DOCUMENTED.timestamp.clone(), timestamp.into())].into_iter().chain(signatures).collect()
+    }
+
+    fn signed_content(
+        body: &[u8],
+        mut is_signed: impl FnMut(&[u8]) -> bool,
+    ) -> Result<Cow<'_, [u8]>, AuthError> {
+        let node = CanonicalForm::Node.write(body)?;
+        if is_signed(&node.json) {
+            return Ok(Cow::Owned(node.json));
+        }
+        node.into_different_go_form(body)?
+            .filter(|go| is_signed(go))
+            .map(Cow::Owned)
+            .ok_or(AuthError::Mismatch)
+    }
+}

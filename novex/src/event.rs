@@ -1,0 +1,263 @@
+//! Novex's events.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use webhook_core::{
+    Provider, Stage, Summary, id,
+    json::{self, ParseError, RawJson, field},
+    open_enum,
+};
+
+use crate::{Charge, Novex, Timestamp, Withdrawal};
+
+id! {
+    /// The id of an event, such as `evt_ac41f9b26d80375e1c4a`. Every delivery of it has the same.
+    EventId;
+}
+
+/// Lists each event once, with its type's name and its stage.
+macro_rules! events {
+    (
+        charge { $($(#[$charge_doc:meta])* $charge:ident = $charge_type:literal => $charge_stage:expr,)+ }
+        withdrawal { $($(#[$out_doc:meta])* $out:ident = $out_type:literal => $out_stage:expr,)+ }
+    ) => {
+        open_enum! {
+            /// An event's type.
+            EventType { $($charge = $charge_type,)+ $($out = $out_type,)+ }
+        }
+
+        /// An event from Novex.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum Event {
+            $(#[doc = concat!("`", $charge_type, "`:")] $(#[$charge_doc])* $charge(ChargeEvent),)+
+            $(#[doc = concat!("`", $out_type, "`:")] $(#[$out_doc])* $out(WithdrawalEvent),)+
+            /// A type that this version does not know.
+            Unknown(UnknownEvent),
+        }
+
+        impl Event {
+            fn view(&self) -> (&str, View<'_>) {
+                match self {
+                    $(Self::$charge(event) => ($charge_type, View::Charge(event, $charge_stage)),)+
+                    $(Self::$out(event) => ($out_type, View::Withdrawal(event, $out_stage)),)+
+                    Self::Unknown(event) => (&event.event_type, View::Unknown(event)),
+                }
+            }
+        }
+
+        impl EventType {
+            fn variant(&self) -> Variant {
+                match self {
+                    $(Self::$charge => Variant::Charge(Event::$charge),)+
+                    $(Self::$out => Variant::Withdrawal(Event::$out),)+
+                    Self::Other(_) => Variant::Unknown,
+                }
+            }
+        }
+    };
+}
+
+events! {
+    charge {
+        /// the payment is under way.
+        ChargeProcessing = "charge.processing" => Stage::status("processing", 1),
+        /// the card was authorised, and no money is captured yet.
+        ChargeAuthorized = "charge.authorized" => Stage::status("authorized", 2),
+        /// the issuer declined the card.
+        ChargeRefused = "charge.refused" => Stage::status("refused", 3),
+        /// the charge could not be completed.
+        ChargeFailed = "charge.failed" => Stage::status("failed", 3),
+        /// the money has arrived. It comes again when a dispute is won, so fulfil once per charge.
+        ChargePaid = "charge.paid" => Stage::movement("paid", 4).in_second_phase(),
+        /// the cardholder disputes the charge.
+        ChargeDisputed = "charge.disputed" => Stage::status("disputed", 5).in_second_phase(),
+        /// the money went back to the payer.
+        ChargeRefunded = "charge.refunded" => Stage::movement("refunded", 6).in_second_phase(),
+        /// a dispute was lost, and the money left your balance.
+        ChargeChargeback = "charge.chargeback" => Stage::movement("chargeback", 6).in_second_phase(),
+    }
+    withdrawal {
+        /// the money reached the destination account.
+        WithdrawalPaid = "withdrawal.paid" => Stage::movement("paid", 1),
+        /// the transfer failed, and the money is back in your balance.
+        WithdrawalFailed = "withdrawal.failed" => Stage::movement("failed", 1),
+        /// the withdrawal was refused.
+        WithdrawalRejected = "withdrawal.rejected" => Stage::movement("rejected", 1),
+    }
+}
+
+enum Variant {
+    Charge(fn(ChargeEvent) -> Event),
+    Withdrawal(fn(WithdrawalEvent) -> Event),
+    Unknown,
+}
+
+enum View<'a> {
+    Charge(&'a ChargeEvent, Stage),
+    Withdrawal(&'a WithdrawalEvent, Stage),
+    Unknown(&'a UnknownEvent),
+}
+
+/// An event about a charge.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChargeEvent {
+    /// The event's id.
+    pub id: EventId,
+    /// When the event happened.
+    pub created_at: Timestamp,
+    /// The charge as it then was.
+    pub charge: Charge,
+    json: RawJson,
+}
+
+/// An event about a withdrawal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WithdrawalEvent {
+    /// The event's id.
+    pub id: EventId,
+    /// When the event happened.
+    pub created_at: Timestamp,
+    /// The withdrawal as it then was.
+    pub withdrawal: Withdrawal,
+    json: RawJson,
+}
+
+/// An event of a type that this version does not know. Its data are in [`Event::json`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnknownEvent {
+    /// The event's id.
+    pub id: EventId,
+    /// The event's type.
+    pub event_type: String,
+    /// When the event happened, if it says so as the known ones do.
+    pub created_at: Option<Timestamp>,
+    resource: Option<crate::ChargeId>,
+    json: RawJson,
+}
+
+impl Event {
+    /// The event's id, by which to drop duplicates.
+    pub fn id(&self) -> &EventId {
+        self.id_and_json().0
+    }
+
+    /// The JSON that was authenticated.
+    pub fn json(&self) -> &RawJson {
+        self.id_and_json().1
+    }
+
+    /// The charge, if this is any of the charge events.
+    pub fn charge(&self) -> Option<&Charge> {
+        let View::Charge(event, _) = self.view().1 else { return None };
+        Some(&event.charge)
+    }
+
+    /// The withdrawal, if this is any of the withdrawal events.
+    pub fn withdrawal(&self) -> Option<&Withdrawal> {
+        let View::Withdrawal(event, _) = self.view().1 else { return None };
+        Some(&event.withdrawal)
+    }
+
+    fn id_and_json(&self) -> (&EventId, &RawJson) {
+        match self.view().1 {
+            View::Charge(ChargeEvent { id, json, .. }, _)
+            | View::Withdrawal(WithdrawalEvent { id, json, .. }, _)
+            | View::Unknown(UnknownEvent { id, json, .. }) => (id, json),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Wire<T> {
+    id: EventId,
+    #[serde(rename = "type")]
+    event_type: EventType,
+    #[serde(deserialize_with = "field::instant")]
+    created_at: Timestamp,
+    data: T,
+}
+
+/// The little that is asked of an event of any type.
+#[derive(Deserialize)]
+struct Head {
+    id: EventId,
+    #[serde(rename = "type")]
+    event_type: EventType,
+    #[serde(default, deserialize_with = "field::inferred")]
+    created_at: Option<Timestamp>,
+    #[serde(default, deserialize_with = "field::inferred")]
+    data: Option<Identified<crate::ChargeId>>,
+}
+
+#[derive(Deserialize)]
+struct Identified<Id> {
+    id: Id,
+}
+
+impl Wire<Charge> {
+    fn into_event(self, json: &str) -> ChargeEvent {
+        let json = RawJson::already_parsed(json);
+        ChargeEvent { id: self.id, created_at: self.created_at, charge: self.data, json }
+    }
+}
+
+impl Provider for Novex {
+    type Event = Event;
+
+    const NAME: &'static str = "novex";
+    const DEADLINE: Duration = Duration::from_secs(8);
+
+    fn parse(json: &str) -> Result<Event, ParseError> {
+        // Most events are about a charge, and guessing so reads them in one pass.
+        if json.starts_with('{')
+            && let Ok(wire) = serde_json::from_str::<Wire<Charge>>(json)
+            && let Variant::Charge(variant) = wire.event_type.variant()
+        {
+            return Ok(variant(wire.into_event(json)));
+        }
+        let head: Head = json::parse_object(json)?;
+        Ok(match head.event_type.variant() {
+            Variant::Charge(variant) => {
+                variant(json::parse::<Wire<Charge>>(json)?.into_event(json))
+            }
+            Variant::Withdrawal(variant) => {
+                let Wire { id, created_at, data: withdrawal, .. } = json::parse(json)?;
+                variant(WithdrawalEvent {
+                    id,
+                    created_at,
+                    withdrawal,
+                    json: RawJson::already_parsed(json),
+                })
+            }
+            Variant::Unknown => Event::Unknown(UnknownEvent {
+                id: head.id,
+                event_type: head.event_type.to_string(),
+                created_at: head.created_at,
+                resource: head.data.map(|data| data.id),
+                json: RawJson::already_parsed(json),
+            }),
+        })
+    }
+
+    /// From the body: the `Novex-Event-Id` header is not signed.
+    fn event_key(_delivery_id: Option<&str>, body: &[u8]) -> Option<String> {
+        let event: Identified<EventId> = json::parse_object(str::from_utf8(body).ok()?).ok()?;
+        Some(event.id.as_str().into())
+    }
+
+    fn summarize(event: &Event) -> Summary<'_> {
+        let (event_type, view) = event.view();
+        let (resource, reference, stage) = match view {
+            View::Charge(ChargeEvent { charge, created_at, .. }, stage) => {
+                (Some(charge.id.as_str()), charge.reference.as_deref(), Some(stage.at(*created_at)))
+            }
+            View::Withdrawal(WithdrawalEvent { withdrawal: out, created_at, .. }, stage) => {
+                (Some(out.id.as_str()), out.reference.as_deref(), Some(stage.at(*created_at)))
+            }
+            View::Unknown(event) => (event.resource.as_ref().map(|id| id.as_str()), None, None),
+        };
+        Summary { event_type, resource, reference, stage, is_test: false }
+    }
+}

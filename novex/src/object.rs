@@ -1,0 +1,173 @@
+//! The charges and withdrawals that events carry.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use webhook_core::{
+    id,
+    json::{ParseError, RawJson, field},
+    open_enum,
+};
+
+use crate::{Decimal, Timestamp};
+
+id! {
+    /// The id of a charge, such as `ch_9f2a71c4e8b35d06a147`.
+    ChargeId;
+    /// The id of a withdrawal.
+    WithdrawalId;
+}
+
+open_enum! {
+    /// A charge's status. All but `paid` are inferred from the names of the events.
+    ChargeStatus {
+        Processing = "processing",
+        Authorized = "authorized",
+        Refused = "refused",
+        Failed = "failed",
+        Paid = "paid",
+        Disputed = "disputed",
+        Refunded = "refunded",
+        Chargeback = "chargeback",
+    }
+}
+
+open_enum! {
+    /// A withdrawal's status, inferred from the names of the events.
+    WithdrawalStatus {
+        Paid = "paid",
+        Failed = "failed",
+        Rejected = "rejected",
+    }
+}
+
+open_enum! {
+    /// How a charge is paid. Novex also takes cards, under a name that it does not publish.
+    PaymentMethod {
+        Pix = "pix",
+    }
+}
+
+open_enum! {
+    /// The currency of an amount.
+    Currency {
+        Brl = "BRL",
+    }
+}
+
+/// An amount in hundredths of the currency's unit (inferred). It displays as `129.90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Centavos(pub i64);
+
+impl Centavos {
+    /// The amount in whole units, exactly.
+    pub fn to_decimal(self) -> Decimal {
+        Decimal::new(self.0, 2)
+    }
+}
+
+impl fmt::Display for Centavos {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_decimal().fmt(f)
+    }
+}
+
+/// A request for a customer's payment.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(expecting = "a charge")]
+#[non_exhaustive]
+pub struct Charge {
+    /// The charge's id.
+    pub id: ChargeId,
+    /// The charge's status.
+    pub status: ChargeStatus,
+    /// What the customer pays.
+    pub amount: Centavos,
+    /// The currency of the amounts.
+    pub currency: Option<Currency>,
+    /// How the customer pays.
+    pub payment_method: Option<PaymentMethod>,
+    /// Your description of the charge.
+    pub description: Option<String>,
+    /// Your own reference, such as an order number.
+    #[serde(default, deserialize_with = "field::reference")]
+    pub reference: Option<String>,
+    /// Who pays.
+    pub customer: Option<Customer>,
+    /// What Novex keeps.
+    pub fee_amount: Option<Centavos>,
+    /// What you receive.
+    pub net_amount: Option<Centavos>,
+    /// When the money can be withdrawn.
+    #[serde(default, deserialize_with = "field::optional_instant")]
+    pub available_at: Option<Timestamp>,
+    /// When the charge was paid.
+    #[serde(default, deserialize_with = "field::optional_instant")]
+    pub paid_at: Option<Timestamp>,
+    /// What you attached to the charge.
+    #[serde(default)]
+    pub metadata: Metadata,
+}
+
+/// Who pays a charge. These are personal data, so `Debug` hides them.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, expecting = "a customer")]
+#[non_exhaustive]
+pub struct Customer {
+    /// The customer's name.
+    pub name: Option<String>,
+    /// The customer's e-mail address.
+    pub email: Option<String>,
+    /// The customer's tax number.
+    pub document: Option<String>,
+}
+
+impl fmt::Debug for Customer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Customer").finish_non_exhaustive()
+    }
+}
+
+/// What you attached to a charge. It is parsed on demand, and `Debug` hides it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct Metadata(Option<RawJson>);
+
+impl Metadata {
+    /// The value under `key`: a string's text, or the JSON of anything else but `null`.
+    pub fn get(&self, key: &str) -> Option<String> {
+        let value = self.parse::<BTreeMap<String, Option<RawJson>>>().ok()?.remove(key)??;
+        Some(value.parse().unwrap_or_else(|_| value.as_str().into()))
+    }
+
+    /// Reads it as a map or as a type of your own. Absent, `null` and `[]` all read as `{}`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
+        match &self.0 {
+            Some(json) if json.parse::<[(); 0]>().is_err() => json.parse(),
+            _ => webhook_core::json::parse("{}"),
+        }
+    }
+}
+
+/// A transfer out of your balance. Novex does not publish this object, so every field is inferred;
+/// an optional one that has another type is `None`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(expecting = "a withdrawal")]
+#[non_exhaustive]
+pub struct Withdrawal {
+    /// The withdrawal's id.
+    pub id: WithdrawalId,
+    /// The withdrawal's status.
+    #[serde(default, deserialize_with = "field::inferred")]
+    pub status: Option<WithdrawalStatus>,
+    /// What is transferred.
+    #[serde(default, deserialize_with = "field::inferred")]
+    pub amount: Option<Centavos>,
+    /// The currency of the amount.
+    #[serde(default, deserialize_with = "field::inferred")]
+    pub currency: Option<Currency>,
+    /// Your own reference.
+    #[serde(default, deserialize_with = "field::inferred")]
+    pub reference: Option<String>,
+}

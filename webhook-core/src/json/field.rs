@@ -1,0 +1,123 @@
+//! Readers for single fields, for `#[serde(default, deserialize_with = "...")]`.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use rust_decimal::Decimal;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error, Unexpected, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::RawJson;
+
+/// Gives `make` a string, or the digits of an integer: ids come as either.
+#[doc(hidden)]
+#[inline]
+pub fn text<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    make: impl FnOnce(&str) -> T,
+) -> Result<T, D::Error> {
+    struct Text<F>(F);
+
+    impl<T, F: FnOnce(&str) -> T> Visitor<'_> for Text<F> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<T, E> {
+            Ok(self.0(text))
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<T, E> {
+            Ok(self.0(&number.to_string()))
+        }
+    }
+
+    if deserializer.is_human_readable() {
+        deserializer.deserialize_any(Text(make))
+    } else {
+        deserializer.deserialize_str(Text(make))
+    }
+}
+
+/// An optional reference: a string, or an integer read as its digits.
+pub fn reference<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    struct Reference(String);
+
+    impl<'de> Deserialize<'de> for Reference {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            text(deserializer, |text| Self(text.into()))
+        }
+    }
+
+    Ok(Option::<Reference>::deserialize(deserializer)?.map(|reference| reference.0))
+}
+
+/// An RFC 3339 time with an offset.
+pub fn instant<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+    // Jiff's own message would quote the value.
+    Timestamp::deserialize(deserializer).map_err(|_| {
+        D::Error::invalid_value(Unexpected::Other("value"), &"an RFC 3339 time with an offset")
+    })
+}
+
+/// As [`instant`], or `null`.
+pub fn optional_instant<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Timestamp>, D::Error> {
+    #[derive(Deserialize)]
+    struct Instant(#[serde(deserialize_with = "instant")] Timestamp);
+
+    Ok(Option::<Instant>::deserialize(deserializer)?.map(|instant| instant.0))
+}
+
+/// An exact amount, from a number or a numeric string. `null` and `""` are `None`.
+///
+/// One that a [`Decimal`] cannot hold without rounding is an error.
+pub fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decimal>, D::Error> {
+    match RawJson::deserialize(deserializer)?.as_str() {
+        "null" | "\"\"" => Ok(None),
+        json => exact_decimal(json).map(Some).ok_or_else(|| {
+            D::Error::invalid_value(Unexpected::Other("value"), &"a decimal of at most 28 digits")
+        }),
+    }
+}
+
+/// As [`amount`] for a field whose type is inferred: anything else is `None`.
+pub fn inferred_amount<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Decimal>, D::Error> {
+    Ok(exact_decimal(<&RawValue>::deserialize(deserializer)?.get()))
+}
+
+/// A field whose type is inferred: if the guess is wrong it is `None`, and the rest is still read.
+///
+/// It borrows from the JSON text, so it needs `from_str` or `from_slice`.
+pub fn inferred<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).unwrap_or(None))
+}
+
+/// A value for which `null` means the default, such as an empty list.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Works from the text, because serde would pass the number through `f64`.
+fn exact_decimal(json: &str) -> Option<Decimal> {
+    let digits = json.trim_matches('"');
+    match digits.split_once(['e', 'E']) {
+        None => Decimal::from_str_exact(digits).ok(),
+        // `from_scientific` rounds a long mantissa, so check that part first.
+        Some((mantissa, _)) => {
+            Decimal::from_str_exact(mantissa).and(Decimal::from_scientific(digits)).ok()
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What the `nexiuz`, `fluxis` and `novex` crates share. An application depends on one of those,
+//! which re-exports all that it needs from here.
+//!
+//! Depend on this crate to write code that is generic over providers, or to add one.
+//!
+//! | To | See |
+//! | --- | --- |
+//! | describe a provider | [`Provider`], [`signature::Scheme`], [`provider_api!`] |
+//! | verify and sign | [`signature`] |
+//! | read an event's JSON | [`json`], [`id!`], [`open_enum!`] |
+//! | call a provider's API | `client` (feature `client` or `native-tls`) |
+//! | answer deliveries | `receiver` (features `tower`, `axum`) |
+//! | store and handle events | `inbox` (features `sqlite`, `postgres`) |
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod clock;
+mod identity;
+pub mod json;
+mod macros;
+mod provider;
+mod secret;
+pub mod signature;
+mod stage;
+
+pub use clock::Clock;
+pub use identity::Identity;
+pub use provider::{Provider, Summary};
+pub use secret::{Secret, SecretError};
+pub use stage::Stage;
+pub use {http, jiff, rust_decimal};
+
+#[doc(hidden)]
+pub mod __private {
+    pub use {serde, smol_str::SmolStr};
+}

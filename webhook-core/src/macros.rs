@@ -1,0 +1,157 @@
+/// Declares a distinct string id.
+#[macro_export]
+macro_rules! id {
+    ($($(#[$meta:meta])* $name:ident;)+) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name($crate::__private::SmolStr);
+
+        impl $name {
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        $crate::__text_impls!($name);
+    )+};
+}
+
+/// Declares an enum of the strings that a provider documents, which also keeps any other.
+#[macro_export]
+macro_rules! open_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[doc = concat!("`", $text, "`.")] $(#[$variant_meta])* $variant,)+
+            /// A value that this version does not know, as it was sent.
+            Other(String),
+        }
+
+        impl $name {
+            /// Every value that this version knows.
+            pub const KNOWN: &'static [Self] = &[$(Self::$variant),+];
+
+            /// The value as the provider writes it.
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $text,)+
+                    Self::Other(text) => text,
+                }
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                match text {
+                    $($text => Self::$variant,)+
+                    _ => Self::Other(text.into()),
+                }
+            }
+        }
+
+        $crate::__text_impls!($name);
+    };
+}
+
+/// What a type with `as_str` and `From<&str>` gets for free.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __text_impls {
+    ($name:ident) => {
+        const _: () = {
+            use $crate::__private::serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+            impl From<String> for $name {
+                fn from(text: String) -> Self {
+                    text.as_str().into()
+                }
+            }
+
+            impl AsRef<str> for $name {
+                fn as_ref(&self) -> &str {
+                    self.as_str()
+                }
+            }
+
+            impl ::std::fmt::Display for $name {
+                fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                    f.pad(self.as_str())
+                }
+            }
+
+            impl Serialize for $name {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    serializer.serialize_str(self.as_str())
+                }
+            }
+
+            impl<'de> Deserialize<'de> for $name {
+                fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    $crate::json::field::text(deserializer, |text| Self::from(text))
+                }
+            }
+        };
+    };
+}
+
+/// Gives a provider crate the names that all of them share, and its `Event` the serde impls.
+///
+/// Call it at the crate's root with the type that implements [`Provider`](crate::Provider). The
+/// crate has an `Event` with a `json` method, and the features of this crate under the same names.
+#[macro_export]
+macro_rules! provider_api {
+    ($provider:ident) => {
+        pub use $crate::{
+            Clock, Identity, SecretError, Stage, Summary, http,
+            jiff::{self, Timestamp},
+            json::{ParseError, RawJson},
+            rust_decimal::Decimal,
+            signature::{AuthError, Headers, VerifyError},
+        };
+
+        /// Checks that a request comes from the provider, and reads its event.
+        pub type Verifier = $crate::signature::Verifier<$provider>;
+        /// A request whose signature was checked.
+        pub type Delivery<'a> = $crate::signature::Delivery<'a, $provider>;
+        /// Signs deliveries as the provider does.
+        pub type Signer = $crate::signature::Signer<$provider>;
+        /// An endpoint's signing secret.
+        pub type Secret = $crate::Secret<$provider>;
+
+        impl Event {
+            /// The type, resource, reference and stage, in the shape that all providers share.
+            pub fn summary(&self) -> Summary<'_> {
+                <$provider as $crate::Provider>::summarize(self)
+            }
+        }
+
+        const _: () = {
+            use $crate::__private::serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+            /// Writes the JSON that was authenticated, not the typed fields.
+            impl Serialize for Event {
+                fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                    self.json().serialize(serializer)
+                }
+            }
+
+            /// Reads an event back from your own queue. This checks no signature: never use it
+            /// on a request.
+            impl<'de> Deserialize<'de> for Event {
+                fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                    let json = RawJson::deserialize(deserializer)?;
+                    <$provider as $crate::Provider>::parse(json.as_str()).map_err(de::Error::custom)
+                }
+            }
+        };
+    };
+}

@@ -1,0 +1,170 @@
+use std::{
+    fmt,
+    marker::PhantomData,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use secrecy::zeroize::Zeroizing;
+
+use super::{AuthError, Delivery, Headers, Key, Tag, VerifyError, window};
+use crate::{Clock, Provider, Secret, SecretError, secret::unwrap_pasted};
+
+const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
+const DEFAULT_MAX_BODY_BYTES: usize = 1024 * 1024;
+
+/// Checks that a request comes from the provider, and is recent.
+///
+/// Make one at start-up and clone it: clones share their secrets.
+pub struct Verifier<P> {
+    keys: Arc<RwLock<Vec<ExpiringKey>>>,
+    tolerance: Duration,
+    max_body_bytes: usize,
+    clock: Clock,
+    provider: PhantomData<fn() -> P>,
+}
+
+struct ExpiringKey {
+    key: Key,
+    expires_at: i64,
+}
+
+impl<P: Provider> Verifier<P> {
+    /// A verifier for one secret.
+    pub fn new(secret: &str) -> Result<Self, SecretError> {
+        Self::from_secrets([Secret::new(secret)])
+    }
+
+    /// A verifier for the secrets in `<PROVIDER>_WEBHOOK_SECRET`, separated by spaces.
+    pub fn from_env() -> Result<Self, SecretError> {
+        let name = P::SECRET_VARIABLE;
+        let value = std::env::var_os(name).unwrap_or_default();
+        let value = Zeroizing::new(value.to_string_lossy().into_owned());
+        Self::from_secrets(Secret::list(&value)).map_err(|cause| match unwrap_pasted(&value) {
+            "" => SecretError::MissingVariable(name),
+            _ => SecretError::InVariable { name, cause: Box::new(cause) },
+        })
+    }
+
+    /// A verifier that accepts any of several secrets, each until its expiry.
+    pub fn from_secrets(secrets: impl IntoIterator<Item = Secret<P>>) -> Result<Self, SecretError> {
+        Ok(Self {
+            keys: Arc::new(RwLock::new(keys_of(secrets)?)),
+            tolerance: DEFAULT_TOLERANCE,
+            max_body_bytes: DEFAULT_MAX_BODY_BYTES,
+            clock: Clock::default(),
+            provider: PhantomData,
+        })
+    }
+
+    /// Replaces the secrets of this verifier and of all its clones. On error they stay as they were.
+    pub fn replace_secrets(
+        &self,
+        secrets: impl IntoIterator<Item = Secret<P>>,
+    ) -> Result<(), SecretError> {
+        let keys = keys_of(secrets)?;
+        *self.keys.write().unwrap_or_else(PoisonError::into_inner) = keys;
+        Ok(())
+    }
+
+    /// Sets how far a timestamp may be from now, in either direction. The default is 300 s.
+    #[must_use]
+    pub fn with_tolerance(self, tolerance: Duration) -> Self {
+        Self { tolerance, ..self }
+    }
+
+    /// Sets the size of the largest body accepted. The default is 1 MiB.
+    #[must_use]
+    pub fn with_max_body_bytes(self, max_body_bytes: usize) -> Self {
+        Self { max_body_bytes, ..self }
+    }
+
+    /// Sets the clock against which timestamps and expiries are checked.
+    #[must_use]
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// The size of the largest body accepted, so that a server can stop reading there.
+    pub fn max_body_bytes(&self) -> usize {
+        self.max_body_bytes
+    }
+
+    /// Checks the signature, then reads the event. `body` is the raw bytes of the request.
+    pub fn verify(
+        &self,
+        headers: &(impl Headers + ?Sized),
+        body: &[u8],
+    ) -> Result<P::Event, VerifyError> {
+        Ok(self.authenticate(headers, body)?.parse()?)
+    }
+
+    /// Checks the signature alone. `body` is the raw bytes of the request.
+    pub fn authenticate<'a>(
+        &self,
+        headers: &'a (impl Headers + ?Sized),
+        body: &'a [u8],
+    ) -> Result<Delivery<'a, P>, AuthError> {
+        if body.len() > self.max_body_bytes {
+            return Err(AuthError::BodyTooLarge { limit: self.max_body_bytes });
+        }
+        let mut claim = P::read_headers(headers)?;
+        let first_tag = claim.tags.next().ok_or_else(|| AuthError::MalformedHeader {
+            name: claim.signature_header.as_str(),
+            problem: "has no signature of the expected version, length and encoding",
+        })?;
+        let now = self.clock.unix_seconds();
+        let signed_at =
+            window::check(claim.timestamp, claim.timestamp_header, now, self.tolerance)?;
+
+        let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
+        let live_keys = keys.iter().filter(|key| now < key.expires_at);
+        if live_keys.clone().next().is_none() {
+            return Err(AuthError::SecretsExpired);
+        }
+        // Reading the headers again for the rare further signature spares collecting them.
+        let is_claimed = |expected: Tag| {
+            expected.matches(&first_tag)
+                || P::read_headers(headers)
+                    .is_ok_and(|claim| claim.tags.skip(1).any(|tag| expected.matches(&tag)))
+        };
+        let body = P::signed_content(body, |content| {
+            live_keys
+                .clone()
+                .any(|live| is_claimed(live.key.sign(claim.id, claim.timestamp, content)))
+        })?;
+        Ok(Delivery { id: claim.id, signed_at, body, provider: PhantomData })
+    }
+}
+
+fn keys_of<P: Provider>(
+    secrets: impl IntoIterator<Item = Secret<P>>,
+) -> Result<Vec<ExpiringKey>, SecretError> {
+    let secrets: Vec<_> = secrets.into_iter().collect();
+    if secrets.is_empty() {
+        return Err(SecretError::Empty);
+    }
+    // Sized up front: growing would leave copies of keys in freed memory.
+    let mut keys = Vec::with_capacity(secrets.len());
+    for secret in &secrets {
+        let expires_at = secret.expires_at.map_or(i64::MAX, |instant| instant.as_second());
+        keys.push(ExpiringKey { key: Key::from_secret(secret)?, expires_at });
+    }
+    Ok(keys)
+}
+
+impl<P> Clone for Verifier<P> {
+    fn clone(&self) -> Self {
+        Self { keys: Arc::clone(&self.keys), clock: self.clock.clone(), ..*self }
+    }
+}
+
+impl<P: Provider> fmt::Debug for Verifier<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verifier")
+            .field("provider", &P::NAME)
+            .field("tolerance", &self.tolerance)
+            .field("max_body_bytes", &self.max_body_bytes)
+            .finish_non_exhaustive()
+    }
+}
