@@ -2,14 +2,20 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod canonical;
+#[cfg(any(feature = "client", feature = "native-tls"))]
+mod client;
 mod event;
 mod signature;
 
 pub use canonical::CanonicalForm;
+#[cfg(any(feature = "client", feature = "native-tls"))]
+pub use client::*;
 pub use event::{
     AccountId, Event, PaymentRequestId, PaymentRequestType, PaymentStatus, PaymentUpdate,
     PointOfSaleId, UnknownEvent,
 };
+#[cfg(any(feature = "client", feature = "native-tls"))]
+pub use webhook_core::client::Replace;
 
 /// Fluxis, as the type parameter of code that is generic over providers.
 #[derive(Clone, Copy, Debug)]

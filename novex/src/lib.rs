@@ -1,15 +1,21 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(any(feature = "client", feature = "native-tls"))]
+mod client;
 mod event;
 mod object;
 mod signature;
 
+#[cfg(any(feature = "client", feature = "native-tls"))]
+pub use client::*;
 pub use event::{ChargeEvent, Event, EventId, EventType, UnknownEvent, WithdrawalEvent};
 pub use object::{
     Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, Metadata, PaymentMethod,
     Withdrawal, WithdrawalId, WithdrawalStatus,
 };
+#[cfg(any(feature = "client", feature = "native-tls"))]
+pub use webhook_core::client::{ProbeReport, Replace};
 
 /// Novex, as the type parameter of code that is generic over providers.
 #[derive(Clone, Copy, Debug)]

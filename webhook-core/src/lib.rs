@@ -13,6 +13,9 @@
 //! | store and handle events | `inbox` (features `sqlite`, `postgres`) |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "__client")]
+#[cfg_attr(docsrs, doc(cfg(any(feature = "client", feature = "native-tls"))))]
+pub mod client;
 mod clock;
 mod identity;
 pub mod json;
@@ -21,6 +24,8 @@ mod provider;
 mod secret;
 pub mod signature;
 mod stage;
+#[cfg(any(feature = "__client", feature = "__inbox"))]
+mod text;
 
 pub use clock::Clock;
 pub use identity::Identity;

@@ -6,7 +6,7 @@ use super::{AuthError, Headers, Key, Tag};
 use crate::SecretError;
 
 /// How one provider signs its deliveries.
-pub trait Scheme: Sized + Send + Sync + 'static {
+pub trait Scheme: Sized + std::fmt::Debug + Send + Sync + 'static {
     /// The environment variable that holds the secret.
     const SECRET_VARIABLE: &'static str;
 
