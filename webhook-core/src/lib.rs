@@ -18,9 +18,14 @@
 pub mod client;
 mod clock;
 mod identity;
+#[cfg(feature = "__inbox")]
+#[cfg_attr(docsrs, doc(cfg(any(feature = "sqlite", feature = "postgres"))))]
+pub mod inbox;
 pub mod json;
 mod macros;
 mod provider;
+#[cfg(any(feature = "axum", feature = "__inbox"))]
+pub mod receiver;
 mod secret;
 pub mod signature;
 mod stage;

@@ -145,6 +145,24 @@ macro_rules! provider_api {
         #[cfg(any(feature = "client", feature = "native-tls"))]
         pub type Ensured = $crate::client::Ensured<$provider>;
 
+        #[cfg(feature = "axum")]
+        pub use $crate::receiver::Rejection;
+        /// An axum extractor of a verified event, for those who bring their own queue.
+        #[cfg(feature = "axum")]
+        pub type Verified = $crate::receiver::Verified<$provider>;
+
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        pub use $crate::{
+            inbox::{self, HandlerError, Inbox, Worker, sqlx},
+            receiver::Reply,
+        };
+        /// Verifies a delivery, commits it to the inbox, and only then answers 200.
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        pub type Receiver = $crate::receiver::Receiver<$provider>;
+        /// A stored event, as a handler gets it.
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        pub type Job = $crate::inbox::Job<$provider>;
+
         impl Event {
             /// The type, resource, reference and stage, in the shape that all providers share.
             pub fn summary(&self) -> Summary<'_> {

@@ -217,3 +217,16 @@ impl fmt::Debug for Transaction {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+impl webhook_core::receiver::Polled<crate::Fluxis> for PaymentRequest {
+    fn to_webhook_body(&self) -> String {
+        let data = serde_json::json!({
+            "notification_type": crate::event::PAYMENT_UPDATE,
+            "payment_request_id": self.id,
+            "external_reference_id": self.reference_id.as_ref().filter(|reference| !reference.is_empty()),
+            "status": self.status,
+        });
+        serde_json::json!({ "data": data }).to_string()
+    }
+}

@@ -1,0 +1,174 @@
+//! Statements and rows in a form that both databases take.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+use super::store::Dialect;
+
+/// A parameter. A null keeps its type, which PostgreSQL needs.
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Int(Option<i64>),
+    Text(Option<&'a str>),
+    Bytes(&'a [u8]),
+}
+
+macro_rules! value_from {
+    ($($type:ty => |$value:ident| $made:expr,)+) => {$(
+        impl<'a> From<$type> for Value<'a> {
+            fn from($value: $type) -> Self {
+                $made
+            }
+        }
+    )+};
+}
+
+value_from! {
+    i64 => |number| Self::Int(Some(number)),
+    Option<i64> => |number| Self::Int(number),
+    &'a str => |text| Self::Text(Some(text)),
+    Option<&'a str> => |text| Self::Text(text),
+    &'a [u8] => |bytes| Self::Bytes(bytes),
+}
+
+pub(super) enum Argument<'a> {
+    One(Value<'a>),
+    /// A table of at least one row, stored row after row.
+    Table {
+        width: usize,
+        values: Vec<Value<'a>>,
+    },
+}
+
+/// SQL in which each `?` is an argument, and each `{name}` is a fragment from the [`Dialect`].
+pub(super) struct Query<'a> {
+    sql: Cow<'static, str>,
+    pub(super) arguments: Vec<Argument<'a>>,
+}
+
+impl<'a> Query<'a> {
+    pub(super) fn new(sql: impl Into<Cow<'static, str>>) -> Self {
+        Self { sql: sql.into(), arguments: Vec::new() }
+    }
+
+    pub(super) fn bind(mut self, value: impl Into<Value<'a>>) -> Self {
+        self.arguments.push(Argument::One(value.into()));
+        self
+    }
+
+    /// Binds rows to a `?` that stands for a subquery.
+    pub(super) fn table<const WIDTH: usize>(
+        mut self,
+        rows: impl IntoIterator<Item = [Value<'a>; WIDTH]>,
+    ) -> Self {
+        self.arguments
+            .push(Argument::Table { width: WIDTH, values: rows.into_iter().flatten().collect() });
+        self
+    }
+
+    pub(super) fn ids(self, ids: impl IntoIterator<Item = i64>) -> Self {
+        self.table(ids.into_iter().map(|id| [id.into()]))
+    }
+
+    /// Appends `clause`, which holds one `?`, if there is a value for it.
+    pub(super) fn and(mut self, clause: &str, value: Option<impl Into<Value<'a>>>) -> Self {
+        let Some(value) = value else { return self };
+        self.sql.to_mut().push_str(clause);
+        self.bind(value)
+    }
+
+    /// The SQL for one database. `write_argument` writes what stands in for each `?`.
+    pub(super) fn render(
+        &self,
+        dialect: &Dialect,
+        mut write_argument: impl FnMut(&mut String, &Argument<'a>),
+    ) -> String {
+        let mut sql = String::with_capacity(2 * self.sql.len());
+        let mut arguments = self.arguments.iter();
+        let mut rest = &*self.sql;
+        while let Some(at) = memchr::memchr2(b'?', b'{', rest.as_bytes()) {
+            sql.push_str(&rest[..at]);
+            rest = &rest[at..];
+            if let Some(after) = rest.strip_prefix('?') {
+                write_argument(&mut sql, arguments.next().expect("each `?` has an argument"));
+                rest = after;
+            } else {
+                let (name, after) = rest[1..].split_once('}').expect("each `{` is closed");
+                sql.push_str(dialect.fragment(name));
+                rest = after;
+            }
+        }
+        sql + rest
+    }
+}
+
+/// A result row, read by column name.
+pub(super) trait Row: Send + Sync {
+    fn optional_int(&self, column: &str) -> sqlx::Result<Option<i64>>;
+    fn optional_text(&self, column: &str) -> sqlx::Result<Option<&str>>;
+    fn bytes(&self, column: &str) -> sqlx::Result<Option<&[u8]>>;
+
+    fn int(&self, column: &str) -> sqlx::Result<i64> {
+        self.optional_int(column)?.ok_or_else(|| unexpected(column))
+    }
+
+    fn text(&self, column: &str) -> sqlx::Result<&str> {
+        self.optional_text(column)?.ok_or_else(|| unexpected(column))
+    }
+
+    fn string(&self, column: &str) -> sqlx::Result<Option<String>> {
+        Ok(self.optional_text(column)?.map(String::from))
+    }
+
+    /// Times are stored as Unix milliseconds.
+    fn time(&self, column: &str) -> sqlx::Result<Option<Timestamp>> {
+        let time = self.optional_int(column)?.map(Timestamp::from_millisecond);
+        time.transpose().map_err(|_| unexpected(column))
+    }
+}
+
+pub(super) fn unexpected(column: &str) -> sqlx::Error {
+    sqlx::Error::ColumnDecode {
+        index: column.into(),
+        source: "the inbox never stores this value".into(),
+    }
+}
+
+impl<R: sqlx::Row> Row for R
+where
+    for<'r> &'r str: sqlx::ColumnIndex<R> + sqlx::Decode<'r, R::Database> + sqlx::Type<R::Database>,
+    for<'r> &'r [u8]: sqlx::Decode<'r, R::Database> + sqlx::Type<R::Database>,
+    for<'r> i64: sqlx::Decode<'r, R::Database> + sqlx::Type<R::Database>,
+{
+    fn optional_int(&self, column: &str) -> sqlx::Result<Option<i64>> {
+        self.try_get(column)
+    }
+
+    fn optional_text(&self, column: &str) -> sqlx::Result<Option<&str>> {
+        self.try_get(column)
+    }
+
+    fn bytes(&self, column: &str) -> sqlx::Result<Option<&[u8]>> {
+        self.try_get(column)
+    }
+}
+
+pub(super) type Rows = Vec<Box<dyn Row>>;
+
+/// A duration as the milliseconds to add to `{now}`, kept far from overflowing.
+pub(super) fn milliseconds(duration: std::time::Duration) -> i64 {
+    const CENTURY: u128 = 100 * 365 * 24 * 60 * 60 * 1000;
+    duration.as_millis().min(CENTURY) as i64
+}
+
+/// Text that either database can store and index. PostgreSQL refuses a NUL and a long index entry,
+/// and an authentic event must be stored whatever its ids hold, so such text becomes its digest.
+pub(super) fn storable(text: &str) -> Cow<'_, str> {
+    const MAX_BYTES: usize = 512;
+    if text.len() > MAX_BYTES || text.contains('\0') {
+        crate::identity::digest(text.as_bytes()).into()
+    } else {
+        text.into()
+    }
+}

@@ -1,0 +1,231 @@
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool,
+    sqlite::{
+        SqliteConnectOptions, SqliteJournalMode, SqliteLockingMode, SqlitePoolOptions,
+        SqliteSynchronous,
+    },
+};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::{Dialect, HandlerTransaction, Session, Store, Turn};
+use crate::inbox::{
+    InboxError,
+    query::{Argument, Query, Rows, Value},
+};
+
+pub(in crate::inbox) static DIALECT: Dialect = Dialect {
+    name: "SQLite",
+    migrations: &[concat!(include_str!("sqlite_v1.sql"), include_str!("indexes_v1.sql"))],
+    find_version_table: "SELECT 1 FROM sqlite_schema WHERE name = 'webhook_inbox_version'",
+    begin_exclusive: "BEGIN IMMEDIATE",
+    has_one_writer: true,
+    // SQLITE_ERROR, SQLITE_TOOBIG and SQLITE_CONSTRAINT, with their extended codes.
+    is_row_fault: |code| code.parse().is_ok_and(|code: u32| matches!(code & 0xFF, 1 | 18 | 19)),
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    next_id: "NULL",
+    in_lock_order: "",
+    skip_locked: "",
+};
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(in crate::inbox) struct Sqlite {
+    pool: SqlitePool,
+    durable: SqliteConnectOptions,
+    /// Writers queue here in order, where SQLite's own lock would have them sleep and poll.
+    writer: Arc<Mutex<()>>,
+    /// Handlers queue here first, so that at most one of them is ever ahead of an acknowledgement.
+    handlers: Arc<Mutex<()>>,
+    directory: Option<tempfile::TempDir>,
+}
+
+impl Sqlite {
+    pub(in crate::inbox) async fn open(url: &str) -> Result<Self, InboxError> {
+        Self::open_with(url.parse()?).await
+    }
+
+    pub(in crate::inbox) async fn temporary() -> Result<Self, InboxError> {
+        let directory = tempfile::tempdir().map_err(sqlx::Error::Io)?;
+        let mut store = Self::open_with(
+            SqliteConnectOptions::new().filename(directory.path().join("inbox.db")),
+        )
+        .await?;
+        store.directory = Some(directory);
+        Ok(store)
+    }
+
+    async fn open_with(options: SqliteConnectOptions) -> Result<Self, InboxError> {
+        let pool = SqlitePoolOptions::new().test_before_acquire(false);
+        Self::from_pool(pool.connect_lazy_with(options.create_if_missing(true))).await
+    }
+
+    pub(in crate::inbox) async fn from_pool(pool: SqlitePool) -> Result<Self, InboxError> {
+        let options = SqliteConnectOptions::clone(&pool.connect_options())
+            .busy_timeout(BUSY_TIMEOUT)
+            .locking_mode(SqliteLockingMode::Normal)
+            .disable_statement_logging();
+        if ask(&options, "SELECT file FROM pragma_database_list WHERE name = 'main'")
+            .await?
+            .is_empty()
+        {
+            return Err(InboxError::NotDurable);
+        }
+        let durable = if switch_to_wal(&options).await? {
+            options.synchronous(SqliteSynchronous::Full)
+        } else {
+            // With a rollback journal, only EXTRA syncs the journal's removal.
+            options.journal_mode(SqliteJournalMode::Delete).synchronous(SqliteSynchronous::Extra)
+        };
+        // A batch has one statement for each number of rows.
+        let durable = durable
+            .statement_cache_capacity(512)
+            .pragma("cache_size", "-32768")
+            .pragma("temp_store", "MEMORY");
+        Ok(Self {
+            pool,
+            durable,
+            writer: Arc::default(),
+            handlers: Arc::default(),
+            directory: None,
+        })
+    }
+}
+
+async fn ask(options: &SqliteConnectOptions, sql: &'static str) -> sqlx::Result<String> {
+    let mut connection = options.connect().await?;
+    let answer = sqlx::query_scalar(sql).fetch_one(&mut connection).await;
+    connection.close().await?;
+    answer
+}
+
+/// False if `options` name another journal, which each new connection of the pool would insist on.
+async fn switch_to_wal(options: &SqliteConnectOptions) -> sqlx::Result<bool> {
+    let started = tokio::time::Instant::now();
+    // The switch does not wait for locks, and another process may be making it too.
+    while let Err(error) = ask(options, "PRAGMA journal_mode = WAL").await {
+        let is_busy = error
+            .as_database_error()
+            .and_then(|error| error.code())
+            .is_some_and(|code| code == "5");
+        if !is_busy || started.elapsed() > BUSY_TIMEOUT {
+            return Err(error);
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(ask(options, "PRAGMA journal_mode").await? == "wal")
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
+    fn pool(&self) -> &dyn Any {
+        &self.pool
+    }
+
+    async fn connect(&self) -> sqlx::Result<Box<dyn Session>> {
+        // If the file has been removed, an empty one must not quietly take its place.
+        Ok(Box::new(self.durable.clone().create_if_missing(false).connect().await?))
+    }
+
+    async fn begin_for_handler(&self) -> sqlx::Result<Box<dyn HandlerTransaction>> {
+        const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
+        let handlers_turn = Arc::clone(&self.handlers).lock_owned().await;
+        // This takes no lock yet, so waiting for the pool delays no acknowledgement.
+        let mut transaction = self.pool.begin().await?;
+        let interrupt = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&interrupt);
+        let may_go_on = move || !flag.load(Ordering::Relaxed);
+        transaction
+            .lock_handle()
+            .await?
+            .set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, may_go_on);
+        Ok(Box::new(SqliteTransaction {
+            transaction,
+            interrupt,
+            _turns: (self.turn_to_write().await, handlers_turn),
+        }))
+    }
+
+    async fn turn_to_write(&self) -> Turn {
+        Some(Arc::clone(&self.writer).lock_owned().await)
+    }
+}
+
+struct SqliteTransaction {
+    transaction: sqlx::Transaction<'static, sqlx::Sqlite>,
+    /// Stops a statement that the handler left running, which would keep the write lock.
+    interrupt: Arc<AtomicBool>,
+    _turns: (Turn, OwnedMutexGuard<()>),
+}
+
+#[async_trait]
+impl HandlerTransaction for SqliteTransaction {
+    fn session(&mut self) -> &mut dyn Session {
+        &mut *self.transaction
+    }
+
+    async fn commit(self: Box<Self>) -> sqlx::Result<()> {
+        self.transaction.commit().await
+    }
+
+    async fn roll_back(mut self: Box<Self>) -> sqlx::Result<()> {
+        struct Interrupting(Arc<AtomicBool>);
+
+        impl Drop for Interrupting {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Relaxed);
+            }
+        }
+
+        let interrupting = Interrupting(Arc::clone(&self.interrupt));
+        self.interrupt.store(true, Ordering::Relaxed);
+        self.transaction.ping().await?;
+        drop(interrupting);
+        // An interrupted write ends the transaction behind sqlx's back, and the pool would get a
+        // connection that it thinks is still in one. This fails, harmlessly, if it is still open.
+        let _ = self.transaction.run_script("BEGIN").await;
+        self.transaction.rollback().await
+    }
+}
+
+#[async_trait]
+impl Session for SqliteConnection {
+    async fn fetch(&mut self, query: &Query<'_>) -> sqlx::Result<Rows> {
+        let sql = query.render(&DIALECT, |sql, argument| match argument {
+            Argument::One(_) => sql.push('?'),
+            Argument::Table { width, values } => {
+                let row = format!("(?{})", ",?".repeat(width - 1));
+                sql.push_str("VALUES ");
+                sql.push_str(&vec![&*row; values.len() / width].join(","));
+            }
+        });
+        let values = query.arguments.iter().flat_map(|argument| match argument {
+            Argument::One(value) => std::slice::from_ref(value),
+            Argument::Table { values, .. } => values,
+        });
+        let statement =
+            values.fold(sqlx::query(AssertSqlSafe(sql)), |statement, value| match *value {
+                Value::Int(number) => statement.bind(number),
+                Value::Text(text) => statement.bind(text),
+                Value::Bytes(bytes) => statement.bind(bytes),
+            });
+        Ok(statement.fetch_all(self).await?.into_iter().map(|row| Box::new(row) as _).collect())
+    }
+
+    async fn run_script(&mut self, sql: &str) -> sqlx::Result<()> {
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(self).await.map(drop)
+    }
+}

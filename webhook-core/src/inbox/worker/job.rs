@@ -1,0 +1,114 @@
+//! What a handler gets, and what it gives back.
+
+use std::{error::Error, fmt, sync::Arc, time::Duration};
+
+use super::{Transaction, transaction::Slot};
+use crate::{
+    Provider,
+    inbox::{EntryId, InboxError, Origin},
+    text::excerpt,
+};
+
+const MAX_ERROR_CHARS: usize = 2000;
+
+/// A stored event, as a handler gets it.
+///
+/// What the handler writes in the job's transaction happens exactly once. Anything else that it
+/// does happens **at least** once. And "once" is per event, not per payment: a charge can be paid
+/// again after a dispute, so key fulfilment by the resource.
+#[non_exhaustive]
+pub struct Job<P: Provider> {
+    /// The event.
+    pub event: P::Event,
+    /// Its number in the inbox.
+    pub id: EntryId,
+    /// The source name of the receiver that stored it.
+    pub source: String,
+    /// Its identity within that source: an idempotency key for calls to other services.
+    pub key: String,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+    /// Whether it was delivered or polled.
+    pub origin: Origin,
+    /// Set if the event is late: the furthest stage of its resource that was already handled,
+    /// such as `refunded`. Record the money that it moves, but do not undo that stage.
+    pub overtaken_by: Option<String>,
+    pub(super) slot: Arc<Slot>,
+}
+
+impl<P: Provider> Job<P> {
+    /// Whether a further event of the same resource was handled first.
+    pub fn is_late(&self) -> bool {
+        self.overtaken_by.is_some()
+    }
+
+    /// The transaction in which this event is marked done. It commits if the handler returns `Ok`.
+    ///
+    /// SQLite has one writer, so nothing is acknowledged from this call until the handler returns,
+    /// and after 1 s the handler is cancelled. Do slow work first, and write only through this.
+    #[cfg(feature = "sqlite")]
+    pub async fn sqlite(&self) -> Result<Transaction<sqlx::SqliteConnection>, InboxError> {
+        self.slot.lend().await
+    }
+
+    /// The transaction in which this event is marked done. It commits if the handler returns `Ok`.
+    #[cfg(feature = "postgres")]
+    pub async fn postgres(&self) -> Result<Transaction<sqlx::PgConnection>, InboxError> {
+        self.slot.lend().await
+    }
+}
+
+impl<P: Provider> fmt::Debug for Job<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job")
+            .field("event", &self.event)
+            .field("source", &self.source)
+            .field("key", &self.key)
+            .field("attempt", &self.attempt)
+            .field("overtaken_by", &self.overtaken_by)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why a handler did not finish its event. Its transaction is rolled back.
+///
+/// `?` makes one from any error or string, and the event is then retried with backoff.
+#[derive(Debug)]
+pub struct HandlerError(pub(super) Verdict);
+
+#[derive(Debug)]
+pub(super) enum Verdict {
+    Retry(String),
+    GiveUp(String),
+    Defer(Duration),
+}
+
+impl HandlerError {
+    /// Sets the event aside as dead at once: retrying cannot help.
+    pub fn give_up(reason: impl fmt::Display) -> Self {
+        Self(Verdict::GiveUp(excerpt(&reason.to_string(), MAX_ERROR_CHARS)))
+    }
+
+    /// Runs the event again after `delay` without using an attempt, as when the webhook came
+    /// before its order was saved.
+    pub fn defer(delay: Duration) -> Self {
+        Self(Verdict::Defer(delay))
+    }
+}
+
+impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for HandlerError {
+    fn from(error: E) -> Self {
+        let error: Box<dyn Error> = error.into();
+        let mut text = String::new();
+        for cause in
+            std::iter::successors(Some(&*error), |&error| error.source()).map(ToString::to_string)
+        {
+            // Many errors repeat their source in their own message.
+            if !text.contains(&cause) {
+                text += if text.is_empty() { "" } else { ": " };
+                text += &cause;
+            }
+        }
+        Self(Verdict::Retry(excerpt(&text, MAX_ERROR_CHARS)))
+    }
+}

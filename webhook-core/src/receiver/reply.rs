@@ -1,0 +1,69 @@
+use std::fmt;
+
+use http::{Response, StatusCode};
+
+use super::Rejection;
+use crate::inbox::Stored;
+
+/// How to answer a delivery. Its `Display` is fit for the answer's body.
+#[derive(Clone, Debug)]
+#[must_use = "the provider must be answered with this status"]
+pub enum Reply {
+    /// 200: the event is durably in the inbox.
+    Accepted(Stored),
+    /// Not 200, so the provider will send a genuine event again.
+    Rejected(Rejection),
+}
+
+impl Reply {
+    /// The status to answer with.
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::Accepted(_) => StatusCode::OK,
+            Self::Rejected(rejection) => rejection.status(),
+        }
+    }
+
+    pub(super) fn conclude(
+        result: Result<Stored, Rejection>,
+        provider: &'static str,
+        started: tokio::time::Instant,
+    ) -> Self {
+        match &result {
+            Ok(Stored::New) => super::observe(provider, "stored", started),
+            Ok(Stored::Duplicate) => super::observe(provider, "duplicate", started),
+            Ok(Stored::SetAside) => {
+                super::observe(provider, "set_aside", started);
+                tracing::warn!(
+                    provider,
+                    "an authentic event was set aside as dead; the inbox has the reason"
+                );
+            }
+            Err(rejection) => rejection.report(provider, started),
+        }
+        result.map_or_else(Self::Rejected, Self::Accepted)
+    }
+
+    pub(super) fn to_response<B: From<String> + Default>(&self) -> Response<B> {
+        match self {
+            Self::Accepted(_) => Response::default(),
+            Self::Rejected(rejection) => rejection.to_response(),
+        }
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Accepted(_) => f.write_str("ok"),
+            Self::Rejected(rejection) => rejection.fmt(f),
+        }
+    }
+}
+
+#[cfg(feature = "axum")]
+impl axum_core::response::IntoResponse for Reply {
+    fn into_response(self) -> axum_core::response::Response {
+        self.to_response()
+    }
+}
