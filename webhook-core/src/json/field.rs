@@ -12,6 +12,9 @@ use serde_json::value::RawValue;
 
 use super::RawJson;
 
+/// Ample for the 29 digits of a [`Decimal`], with a sign, a point and an exponent.
+const MAX_AMOUNT_BYTES: usize = 64;
+
 /// Gives `make` a string, or the digits of an integer: ids come as either.
 #[doc(hidden)]
 #[inline]
@@ -113,6 +116,10 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 /// Works from the text, because serde would pass the number through `f64`.
 fn exact_decimal(json: &str) -> Option<Decimal> {
     let digits = json.trim_matches('"');
+    // `Decimal`'s parser skips underscores, and recurses on each leading zero.
+    if digits.len() > MAX_AMOUNT_BYTES || digits.contains('_') {
+        return None;
+    }
     match digits.split_once(['e', 'E']) {
         None => Decimal::from_str_exact(digits).ok(),
         // `from_scientific` rounds a long mantissa, so check that part first.

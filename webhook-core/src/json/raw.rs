@@ -10,8 +10,8 @@ use super::ParseError;
 
 /// JSON exactly as the provider sent it, with the fields that this version does not know.
 ///
-/// It serializes as that JSON, is equal to any spelling of the same value, and is hidden from
-/// `Debug` because it can hold personal data.
+/// It serializes as that JSON, less the whitespace of its outermost object. It is equal to any
+/// spelling of the same value, and is hidden from `Debug` because it can hold personal data.
 #[derive(Clone)]
 pub struct RawJson(Box<str>);
 
@@ -32,13 +32,39 @@ impl RawJson {
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ParseError> {
         super::parse(&self.0)
     }
+
+    /// An object's members in order, each value as it was written. `None` for any other JSON.
+    fn members(&self) -> Option<Vec<(String, &RawValue)>> {
+        serde_json::Deserializer::from_str(&self.0).deserialize_map(Members).ok()
+    }
+}
+
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Vec<(String, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| members.next_entry().transpose()).collect()
+    }
 }
 
 impl PartialEq for RawJson {
     fn eq(&self, other: &Self) -> bool {
+        if self.0 == other.0 {
+            return true;
+        }
         // A queue or a JSONB column may reorder keys and drop whitespace.
-        self.0 == other.0
-            || self.parse::<Value>().is_ok_and(|ours| other.parse::<Value>() == Ok(ours))
+        if let (Ok(ours), Ok(theirs)) = (self.parse::<Value>(), other.parse::<Value>()) {
+            return ours == theirs;
+        }
+        // A `Value` cannot hold all JSON, such as `1e999` or deep nesting. Serializing keeps that text.
+        let printed = |json| serde_json::to_string(json).ok();
+        printed(self).is_some_and(|ours| printed(other) == Some(ours))
     }
 }
 
@@ -50,7 +76,13 @@ impl fmt::Debug for RawJson {
 
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+        match self.members() {
+            // Written as one `RawValue`, an object could not be flattened or given a tag.
+            Some(members) => serializer.collect_map(members),
+            None => {
+                self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+            }
+        }
     }
 }
 
