@@ -19,9 +19,10 @@ impl<P> Secret<P> {
 
     /// Splits secrets that are separated by spaces, as in the environment variable.
     pub fn list(secrets: &str) -> Vec<Self> {
-        let unwrapped = unwrap_pasted(secrets);
+        let (trimmed, unwrapped) = (secrets.trim_matches(is_padding), unwrap_pasted(secrets));
         // In `"a" "b"` the outer quotes are not a pair.
-        let list = if unwrapped.contains(['"', '\'']) { secrets } else { unwrapped };
+        let each_is_quoted = QUOTES.iter().any(|&(_, close)| unwrapped.contains(close));
+        let list = if each_is_quoted { trimmed } else { unwrapped };
         list.split_whitespace().map(Self::new).collect()
     }
 
@@ -72,11 +73,16 @@ pub enum SecretError {
     },
 }
 
+const QUOTES: [(char, char); 5] = [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’')];
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
+}
+
 /// Drops what editors, terminals and `.env` files put around a pasted value.
 pub(crate) fn unwrap_pasted(text: &str) -> &str {
-    let is_padding = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
     let text = text.trim_matches(is_padding);
-    [('"', '"'), ('\'', '\''), ('`', '`'), ('“', '”'), ('‘', '’')]
+    QUOTES
         .iter()
         .find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
         .map_or(text, |inner| inner.trim_matches(is_padding))
@@ -86,7 +92,10 @@ pub(crate) fn unwrap_pasted(text: &str) -> &str {
 pub(crate) fn pasting_flaw(text: &str) -> Option<&'static str> {
     let is_variable = |name: &str| {
         ["_SECRET", "_KEY", "_TOKEN"].iter().any(|suffix| name.ends_with(suffix))
-            && name.bytes().all(|byte| byte.is_ascii_uppercase() || b"_ export".contains(&byte))
+            && name
+                .trim_start_matches("export ")
+                .bytes()
+                .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
     };
     if text.split_once('=').is_some_and(|(name, _)| is_variable(name)) {
         Some("starts with a variable's name: give only what follows the `=`")

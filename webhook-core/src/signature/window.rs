@@ -31,5 +31,6 @@ pub(super) fn check(
 
 #[inline]
 fn read_seconds(digits: &[u8]) -> Option<i64> {
-    str::from_utf8(digits).ok()?.parse().ok()
+    // `parse` alone would take a leading `+`.
+    str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }
