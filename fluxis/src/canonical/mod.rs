@@ -54,12 +54,14 @@ impl CanonicalForm {
 }
 
 impl Written {
-    /// Given the Node form of `body`, its Go form if that is another. Parses again only if it must.
+    /// Given the Node form of `body`, its Go form if that may differ. Parses again only if it must.
     pub(crate) fn into_different_go_form(self, body: &[u8]) -> Result<Option<Vec<u8>>, AuthError> {
         if !self.depends_on_form {
             return Ok(escape_as_go(&self.json));
         }
-        Ok(Some(CanonicalForm::Go.canonicalize(body)?).filter(|go| *go != self.json))
+        // Anyone can send a body that gets here, so never hold both forms at once.
+        drop(self);
+        CanonicalForm::Go.canonicalize(body).map(Some)
     }
 }
 

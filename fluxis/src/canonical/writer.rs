@@ -27,6 +27,7 @@ pub(super) fn write(form: CanonicalForm, body: &[u8]) -> Result<Written, &'stati
             message if message.starts_with("recursion limit") => {
                 "is nested more than 127 levels deep"
             }
+            message if message.starts_with(OUT_OF_RANGE) => "has a number too large for a double",
             _ => "is not valid JSON",
         }),
     }
@@ -34,6 +35,9 @@ pub(super) fn write(form: CanonicalForm, body: &[u8]) -> Result<Written, &'stati
 
 /// One of the two values would go unsigned.
 const REPEATED_KEY: &str = "repeats a key in one object";
+
+/// As serde_json words it.
+const OUT_OF_RANGE: &str = "number out of range";
 
 struct Writer<'de> {
     form: CanonicalForm,
@@ -147,7 +151,7 @@ impl<'de> Visitor<'de> for &mut Writer<'de> {
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
         if !value.is_finite() {
-            return Err(E::custom("number out of range"));
+            return Err(E::custom(OUT_OF_RANGE));
         }
         if value == 0.0 && value.is_sign_negative() {
             self.depends_on_form = true;
