@@ -214,7 +214,7 @@ impl Provider for Fluxis {
     }
 
     fn event_key(_delivery_id: Option<&str>, body: &[u8]) -> Option<String> {
-        let Wire::<KeyFields> { data } = serde_json::from_slice(body).ok()?;
+        let Wire::<KeyFields> { data } = json::parse_object(str::from_utf8(body).ok()?).ok()?;
         let id = data.payment_request_id.as_str();
         (data.notification_type == NotificationType::PaymentUpdate && !id.is_empty())
             .then(|| [id, data.status.as_str()].join(":"))
@@ -225,7 +225,7 @@ impl Provider for Fluxis {
         match event {
             Event::PaymentUpdate(update) => Summary {
                 event_type: update.status.as_str(),
-                resource: Some(update.payment_request_id.as_str()),
+                resource: Some(update.payment_request_id.as_str()).filter(|id| !id.is_empty()),
                 reference: update.external_reference_id.as_deref(),
                 stage: update.status.stage(),
                 is_test: false,

@@ -178,7 +178,7 @@ impl Provider for Nexiuz {
         let envelope = event.envelope();
         Summary {
             event_type: envelope.event_type.as_str(),
-            resource: envelope.object.id.as_ref().map(ObjectId::as_str),
+            resource: envelope.object.id.as_ref().map(ObjectId::as_str).filter(|id| !id.is_empty()),
             reference: None,
             stage: match event {
                 Event::PixExpired(_) => Some(Stage::status("expired", 1)),

@@ -258,6 +258,7 @@ impl Provider for Novex {
             }
             View::Unknown(event) => (event.resource.as_ref().map(|id| id.as_str()), None, None),
         };
+        let resource = resource.filter(|id| !id.is_empty());
         Summary { event_type, resource, reference, stage, is_test: false }
     }
 }
