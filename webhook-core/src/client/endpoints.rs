@@ -119,16 +119,22 @@ impl<P: Api> Created<P> {
             data: Option<RawJson>,
         }
 
-        let (fields, object) = match answer.parse()? {
-            Essentials { secret: None, data: Some(inner), .. } => (inner.parse()?, inner),
-            bare => (bare, answer.clone()),
+        let outer: Essentials<P::EndpointId> = answer.parse()?;
+        let inner = outer.data.as_ref().and_then(|data| Some((data.parse().ok()?, data)));
+        // An id beside the secret is the endpoint's; another may be the request's.
+        let (id, secret, object) = match inner {
+            Some((Essentials { id, secret: Some(secret), .. }, data)) if outer.secret.is_none() => {
+                (id.or(outer.id), Some(secret), data)
+            }
+            Some((Essentials { id, .. }, data)) if outer.id.is_none() => (id, outer.secret, data),
+            _ => (outer.id, outer.secret, answer),
         };
         let missing =
             |path: &str| ParseError::Field { path: path.into(), problem: "it is missing".into() };
-        let secret = fields.secret.filter(|secret| !secret.is_empty()).map(Zeroizing::new);
+        let secret = secret.filter(|secret| !secret.is_empty()).map(Zeroizing::new);
         Ok(Self {
             secret: Secret::new(&secret.ok_or_else(|| missing("secret"))?),
-            id: known_id.cloned().or(fields.id).ok_or_else(|| missing("id"))?,
+            id: known_id.cloned().or(id).ok_or_else(|| missing("id"))?,
             endpoint: object.parse().ok(),
         })
     }

@@ -7,7 +7,7 @@ use tracing::{Instrument, field::Empty};
 use url::Url;
 
 use super::{Api, Created, Credential, Error, Transport, Undecoded, target};
-use crate::json::RawJson;
+use crate::json;
 
 const CHECK_BEFORE_REPEATING: &str = "Check whether it took effect before you send it again: \
     if its answer held a one-time secret, that may be lost.";
@@ -116,18 +116,14 @@ impl<'a, P: Api> Request<'a, P> {
     }
 
     /// Sends the request, and reads the answer as one of this crate's types, as your own, or as
-    /// [`RawJson`]. An empty answer reads as `null`.
+    /// [`RawJson`](json::RawJson). An empty answer reads as `null`.
     pub async fn send<T: DeserializeOwned>(self) -> Result<T, Error> {
         self.send_with(P::decode).await
     }
 
     /// Sends the request, and ignores what a successful answer holds.
     pub async fn send_only(self) -> Result<(), Error> {
-        self.send_with(|body| match P::decode::<serde::de::IgnoredAny>(body) {
-            Err(Undecoded::ErrorBody) => Err(Undecoded::ErrorBody),
-            _ => Ok(()),
-        })
-        .await
+        self.send_with(refuse_error_body::<P>).await
     }
 
     /// Sends a request that registers an endpoint at `url`, with the `body` made for that URL.
@@ -150,7 +146,11 @@ impl<'a, P: Api> Request<'a, P> {
     /// Sends a request whose answer holds a one-time secret, for the endpoint `id` if that is known.
     #[doc(hidden)]
     pub async fn send_for_secret(self, id: Option<&P::EndpointId>) -> Result<Created<P>, Error> {
-        self.send_with(|body| Ok(Created::read(&P::decode::<RawJson>(body)?, id)?)).await
+        self.send_with(|body| {
+            refuse_error_body::<P>(body)?;
+            Ok(Created::read(&json::parse(body)?, id)?)
+        })
+        .await
     }
 
     /// As [`send`](Self::send), with `decode` in place of [`Api::decode`].
@@ -168,7 +168,9 @@ impl<'a, P: Api> Request<'a, P> {
             status = Empty,
         );
         let result = match self.url() {
-            Ok(url) => self.transport.call(&self.call, &url, decode).instrument(span).await,
+            Ok(url) => {
+                self.transport.call(&self.call, &url, &span, decode).instrument(span.clone()).await
+            }
             Err(mistake) => Err(mistake),
         };
         result.map_err(|error| error.context(&format!("{} {}", P::NAME, self.operation)))
@@ -186,6 +188,13 @@ impl<'a, P: Api> Request<'a, P> {
 
     fn note(&mut self, result: Result<(), Error>) {
         self.first_mistake = self.first_mistake.take().or(result.err());
+    }
+}
+
+fn refuse_error_body<P: Api>(body: &str) -> Result<(), Undecoded> {
+    match P::decode::<serde::de::IgnoredAny>(body) {
+        Err(Undecoded::ErrorBody) => Err(Undecoded::ErrorBody),
+        _ => Ok(()),
     }
 }
 

@@ -11,6 +11,7 @@ pub struct Retry {
     /// at random. The default is 250 ms.
     pub first_delay: Duration,
     /// The time from the start of a call within which its retries must end. The default is 30 s.
+    /// A call that must not arrive twice only has to start its retries within it.
     pub budget: Duration,
 }
 

@@ -5,6 +5,7 @@ use http::{
     header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE},
 };
 use tokio::time::Instant;
+use tracing::Span;
 use url::Url;
 
 use super::{
@@ -77,6 +78,7 @@ impl<P: Api> Transport<P> {
         &self,
         call: &Call<'_>,
         url: &Url,
+        span: &Span,
         decode: impl Fn(&str) -> Result<T, Undecoded>,
     ) -> Result<T, Error> {
         let (started, retry) = (Instant::now(), self.shared.retry);
@@ -85,9 +87,9 @@ impl<P: Api> Transport<P> {
         let (mut attempts, mut may_have_acted, mut may_reauthenticate) = (0_u32, false, true);
         loop {
             attempts += 1;
-            tracing::Span::current().record("attempts", attempts);
+            span.record("attempts", attempts);
             let headers = self.headers(call, url).await?;
-            let failure = match self.attempt(call, url, &headers, timeout, &decode).await {
+            let failure = match self.attempt(call, url, &headers, timeout, span, &decode).await {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
@@ -119,7 +121,10 @@ impl<P: Api> Transport<P> {
                 return Err(error);
             };
             tracing::debug!(kind = ?error.kind(), ?delay, "retrying");
-            timeout = timeout.min(time_left);
+            // Cutting off a call that cannot be repeated would lose its answer.
+            if call.recovery.is_none() {
+                timeout = timeout.min(time_left);
+            }
             tokio::time::sleep(delay).await;
         }
     }
@@ -155,6 +160,7 @@ impl<P: Api> Transport<P> {
         url: &Url,
         headers: &HeaderMap,
         timeout: Duration,
+        span: &Span,
         decode: impl Fn(&str) -> Result<T, Undecoded>,
     ) -> Result<T, Failure> {
         let mut request = reqwest::Request::new(call.method.clone(), url.clone());
@@ -167,7 +173,7 @@ impl<P: Api> Transport<P> {
             error: Error::network(error),
         })?;
         let status = response.status();
-        tracing::Span::current().record("status", status.as_u16());
+        span.record("status", status.as_u16());
 
         let refuse = |response: &reqwest::Response, body: &[u8]| Failure {
             error: refusal::to_error::<P>(

@@ -120,8 +120,16 @@ fn exact_decimal(json: &str) -> Option<Decimal> {
     if digits.len() > MAX_AMOUNT_BYTES || digits.contains('_') {
         return None;
     }
+    // `Decimal` would skip it, as in a Rust literal.
+    if digits.contains('_') {
+        return None;
+    }
     match digits.split_once(['e', 'E']) {
-        None => Decimal::from_str_exact(digits).ok(),
+        None => Decimal::from_str_exact(digits).ok().or_else(|| {
+            // Padding to a token's 18 decimals can pass 28 digits without adding any value.
+            let unpadded = digits.contains('.').then(|| digits.trim_end_matches('0'))?;
+            Decimal::from_str_exact(unpadded).ok()
+        }),
         // `from_scientific` rounds a long mantissa, so check that part first.
         Some((mantissa, _)) => {
             Decimal::from_str_exact(mantissa).and(Decimal::from_scientific(digits)).ok()
