@@ -30,8 +30,10 @@ pub(super) fn open<T: DeserializeOwned>(body: &str) -> Result<T, Undecoded> {
         Ok(Some(envelope)) if envelope.is_error() => Err(Undecoded::ErrorBody),
         Ok(Some(Envelope { data: Some(data), .. })) => Ok(data),
         // Without this, any JSON from something that is not Fluxis would read as an empty list.
-        Ok(Some(Envelope { status: None, .. })) => Err(missing("status")),
-        Ok(_) => json::parse("null").map_err(|_| missing("data")),
+        Ok(Some(Envelope { status, .. })) if status.as_deref() != Some("success") => {
+            Err(unexpected("status", "expected `success` or `error`"))
+        }
+        Ok(_) => json::parse("null").map_err(|_| unexpected("data", "it is missing")),
         Err(_)
             if json::parse(body)
                 .is_ok_and(|envelope: Envelope<IgnoredAny>| envelope.is_error()) =>
@@ -42,8 +44,8 @@ pub(super) fn open<T: DeserializeOwned>(body: &str) -> Result<T, Undecoded> {
     }
 }
 
-fn missing(path: &str) -> Undecoded {
-    ParseError::Field { path: path.into(), problem: "it is missing".into() }.into()
+fn unexpected(path: &str, problem: &str) -> Undecoded {
+    ParseError::Field { path: path.into(), problem: problem.into() }.into()
 }
 
 /// Fetches a numbered page. Its cursor is its number, counted from 1.
@@ -56,7 +58,10 @@ pub(super) async fn page<T: DeserializeOwned>(
     struct Wire<T> {
         #[serde(default = "Vec::new", deserialize_with = "field::or_default")]
         data: Vec<T>,
+        // With these defaults, a bare `[]` reads as an empty page.
+        #[serde(default)]
         page: Option<u32>,
+        #[serde(default)]
         total_pages: Option<u32>,
     }
 

@@ -1,13 +1,13 @@
 //! Logs in, one login at a time, and renews the token before it expires.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared, WeakShared},
+};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::Mutex;
 use webhook_core::{
     client::{Bearer, Credential, Transport},
     http::{HeaderMap, Method},
@@ -19,12 +19,21 @@ use crate::{Attempt, Authenticator, Error, Fluxis, Timestamp, async_trait};
 
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_secs(60);
 
+type LoggingIn = BoxFuture<'static, Result<Arc<Token>, Error>>;
+
+#[derive(Clone)]
 pub(super) struct Login {
     transport: Transport<Fluxis>,
     key: Credential,
     secret: Credential,
-    latest: Mutex<Option<Result<Arc<Token>, Error>>>,
-    logins_finished: AtomicU64,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    token: Option<Arc<Token>>,
+    /// Weak, so that a login which every caller has given up on is dropped.
+    under_way: Option<WeakShared<LoggingIn>>,
 }
 
 struct Token {
@@ -40,28 +49,36 @@ impl Login {
     ) -> Result<Self, Error> {
         key.check()?;
         secret.check()?;
-        Ok(Self {
-            transport,
-            key,
-            secret,
-            latest: Mutex::default(),
-            logins_finished: AtomicU64::new(0),
-        })
+        Ok(Self { transport, key, secret, state: Arc::default() })
     }
 
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Callers that wait for a login share its result, even a failure or a short-lived token.
+    /// Any of them drives it: behind a lock, one that is no longer polled would block the rest.
     async fn token(&self) -> Result<Arc<Token>, Error> {
-        let finished_before = self.logins_finished.load(Ordering::Acquire);
-        let mut latest = self.latest.lock().await;
-        // Callers that waited for a login share its result, even a failure or a short-lived token.
-        let has_waited = self.logins_finished.load(Ordering::Acquire) != finished_before;
-        match &*latest {
-            Some(result) if has_waited => return result.clone(),
-            Some(Ok(token)) if self.is_fresh(token) => return Ok(Arc::clone(token)),
-            _ => {}
-        }
-        let result = self.log_in().await;
-        self.logins_finished.fetch_add(1, Ordering::Release);
-        latest.insert(result).clone()
+        let login = {
+            let mut state = self.state();
+            if let Some(token) = state.token.as_ref().filter(|token| self.is_fresh(token)) {
+                return Ok(Arc::clone(token));
+            }
+            let under_way = state.under_way.as_ref().and_then(WeakShared::upgrade);
+            let login = under_way.unwrap_or_else(|| self.clone().renew());
+            state.under_way = login.downgrade();
+            login
+        };
+        login.await
+    }
+
+    fn renew(self) -> Shared<LoggingIn> {
+        let login = async move {
+            let result = self.log_in().await;
+            *self.state() = State { token: result.as_ref().ok().cloned(), under_way: None };
+            result
+        };
+        login.boxed().shared()
     }
 
     /// A token with no readable expiry is used until it is refused.
@@ -96,10 +113,7 @@ impl Authenticator for Login {
 
     async fn refused(&self, sent: &HeaderMap) -> bool {
         // Another call may already have replaced the token that this one sent.
-        self.latest
-            .lock()
-            .await
-            .take_if(|latest| latest.as_ref().is_ok_and(|token| token.bearer.is_in(sent)));
+        self.state().token.take_if(|token| token.bearer.is_in(sent));
         true
     }
 }

@@ -153,6 +153,8 @@ impl Client {
         requests: impl IntoIterator<Item = (PointOfSaleId, PaymentRequestId)>,
         concurrency: usize,
     ) -> Vec<(PaymentRequestId, Result<PaymentRequest, Error>)> {
+        // Holding the caller's iterator across an await would keep this future from being spawned.
+        let requests: Vec<_> = requests.into_iter().collect();
         let polls =
             stream::iter(requests).enumerate().map(|(index, (point_of_sale, id))| async move {
                 let result = self.payment_request(&point_of_sale, &id).await;

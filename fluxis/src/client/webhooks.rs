@@ -110,7 +110,11 @@ impl Client {
     /// Moves an endpoint to `url`. Its secret stays.
     pub async fn update_endpoint_url(&self, id: &EndpointId, url: &str) -> Result<Endpoint, Error> {
         let request = self.webhook_route("update URL", Method::PUT)?.segment(id).path("url");
-        request.json(&json!({ "url": Request::endpoint_url(url)? })).send().await
+        match request.json(&json!({ "url": Request::endpoint_url(url)? })).send().await? {
+            Some(endpoint) => Ok(endpoint),
+            // An empty answer is a success too.
+            None => self.endpoint(id).await,
+        }
     }
 
     /// Has an endpoint receive events again.
