@@ -208,6 +208,7 @@ async fn page<T: DeserializeOwned>(
     struct Paging {
         after: Option<Cursor>,
     }
+    let after = after.filter(|cursor| !cursor.as_str().is_empty());
     let wire: Wire<T> = request.optional_query("after", after).send().await?;
     Ok(Page::new(wire.data, wire.paging.and_then(|paging| paging.after)))
 }

@@ -90,12 +90,13 @@ impl Client {
                 "the endpoint is active, so it was left as it is",
             ));
         }
+        let url = Request::endpoint_url(&old.url)?;
         self.delete_endpoint(id).await?;
         let context = format!(
             "the disabled endpoint (events {:?}) is deleted, and has yet to be created again",
             old.events.as_str()
         );
-        self.create_endpoint(&old.url, old.events).await.map_err(|error| error.context(&context))
+        self.create_endpoint(url, old.events).await.map_err(|error| error.context(&context))
     }
 
     /// A request to a route that this client does not model. `path` is relative to the base URL,

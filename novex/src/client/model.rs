@@ -5,6 +5,8 @@ use webhook_core::{client::same_url, id, json::field, open_enum};
 
 use crate::{DeliveryInfo, EndpointInfo, EventId, EventType, Novex, Timestamp};
 
+const FAILURES_THAT_DISABLE: u32 = 20;
+
 id! {
     /// The id of a webhook endpoint, such as `whe_12`.
     EndpointId;
@@ -98,7 +100,8 @@ impl EndpointInfo<Novex> for Endpoint {
     }
 
     fn is_active(&self) -> bool {
-        self.active != Some(false)
+        // That the list has `active` is inferred, while the count is documented.
+        self.active.unwrap_or(self.consecutive_failures < Some(FAILURES_THAT_DISABLE))
     }
 
     fn created_at(&self) -> Option<Timestamp> {
