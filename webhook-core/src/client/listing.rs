@@ -83,7 +83,8 @@ impl<T: Send + 'static> Listing<T> {
     /// For provider crates: drops the entries for which `keep` is false.
     #[doc(hidden)]
     pub fn only(self, keep: impl Fn(&T) -> bool + Send + 'static) -> Self {
-        Self { keep: Box::new(keep), ..self }
+        let earlier = self.keep;
+        Self { keep: Box::new(move |entry| earlier(entry) && keep(entry)), ..self }
     }
 
     /// The next entry.

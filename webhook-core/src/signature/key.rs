@@ -28,8 +28,9 @@ impl Key {
         }
     }
 
+    /// The HMAC of `[<id>.]<timestamp>.<content>`, fed in parts so that nothing is copied.
     #[inline]
-    pub(super) fn sign(&self, id: Option<&str>, timestamp: &[u8], content: &[u8]) -> Tag {
+    pub fn sign(&self, id: Option<&str>, timestamp: &[u8], content: &[u8]) -> Tag {
         let mut mac = self.0.clone();
         if let Some(id) = id {
             mac.update(id.as_bytes());
@@ -66,8 +67,9 @@ impl Tag {
         const_hex::encode(self.0)
     }
 
+    /// Compares in constant time.
     #[inline]
-    pub(super) fn matches(&self, other: &Self) -> bool {
+    pub fn matches(&self, other: &Self) -> bool {
         // `subtle` pays for an optimisation barrier per element, so compare two words, not 32 bytes.
         let word = |tag: &Self, index: usize| u128::from_ne_bytes(tag.0.as_chunks().0[index]);
         (word(self, 0).ct_eq(&word(other, 0)) & word(self, 1).ct_eq(&word(other, 1))).into()

@@ -1,0 +1,8 @@
+//! The `shop` example as a binary, so that tests can run it.
+
+#[path = "../../shop/main.rs"]
+mod example;
+
+fn main() -> impl std::process::Termination {
+    example::main()
+}

@@ -1,0 +1,34 @@
+#![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+// The engine's helpers are for the profiles, and a build may leave any of those out.
+#![cfg_attr(not(all(feature = "nexiuz", feature = "fluxis", feature = "novex")), allow(unused))]
+
+mod audit;
+mod fixture;
+mod json;
+mod mock;
+mod profile;
+mod profiles;
+mod signed;
+pub mod strategy;
+mod target;
+
+pub use audit::{Check, Report, audit};
+pub use fixture::{Fixture, FixtureError};
+pub use mock::{Attempt, Faults, Mock};
+pub use profile::Profile;
+#[cfg(feature = "fluxis")]
+pub use profiles::fluxis;
+#[cfg(feature = "nexiuz")]
+pub use profiles::nexiuz;
+#[cfg(feature = "novex")]
+pub use profiles::novex;
+pub use proptest;
+pub use signed::{Flaw, Signed};
+pub use target::{Answer, Target, TargetError};
+
+/// For the command line.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::{json::in_order, mock::EMIT_PATH};
+}

@@ -1,0 +1,191 @@
+//! All that a mock provider knows.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use url::Url;
+use webhook_core::client::is_loopback;
+
+use super::{api::Refusal, faults::Dice, outbox::Outbox, refuse};
+use crate::{
+    Fixture, Profile,
+    fixture::{UNKNOWN_TYPE, random_secret},
+};
+
+/// Each history keeps this many entries, so that a mock can run for days.
+pub(super) const HISTORY_LIMIT: usize = 100_000;
+const MAX_ENDPOINTS: usize = 10;
+
+pub struct World<P: Profile> {
+    pub(crate) now: Timestamp,
+    pub(crate) endpoints: Vec<Endpoint>,
+    /// Payments and withdrawals by serial, in the order in which they began.
+    pub(crate) resources: BTreeMap<u64, Resource<P>>,
+    pub(crate) outbox: Outbox<P>,
+    pub(crate) page_size: usize,
+    pub(crate) own: P::State,
+    pub(super) retry_delays: Vec<Duration>,
+    pub(super) dice: Dice,
+    resource_serials: HashMap<String, u64>,
+    last_serial: u64,
+}
+
+pub struct Endpoint {
+    pub(crate) serial: u64,
+    pub(crate) url: String,
+    /// The provider's own JSON for the events that it takes.
+    pub(crate) filter: Value,
+    /// Whatever else the provider keeps about it.
+    pub(crate) details: Value,
+    pub(crate) secret: String,
+    /// After a rotation, the secret that also signs, and until when.
+    pub(crate) previous_secret: Option<(String, Timestamp)>,
+    pub(crate) is_active: bool,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+    pub(crate) failures_in_a_row: u32,
+    pub(crate) last_status: Option<u16>,
+}
+
+pub(crate) struct Resource<P> {
+    pub(crate) latest: Arc<Fixture<P>>,
+    pub(crate) created_at: Timestamp,
+    pub(crate) updated_at: Timestamp,
+}
+
+impl<P: Profile> World<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            now: Timestamp::from_second(Timestamp::now().as_second())
+                .expect("the present is a valid time"),
+            endpoints: Vec::new(),
+            resources: BTreeMap::new(),
+            outbox: Outbox::default(),
+            page_size: 100,
+            own: P::State::default(),
+            retry_delays: P::RETRY_DELAYS.into(),
+            dice: super::Faults::default().into(),
+            resource_serials: HashMap::new(),
+            last_serial: 0,
+        }
+    }
+
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    pub(crate) fn add_endpoint(
+        &mut self,
+        url: &str,
+        filter: Value,
+    ) -> Result<&mut Endpoint, Refusal> {
+        check_url(url)?;
+        let endpoint = Endpoint {
+            serial: self.next_serial(),
+            url: url.into(),
+            filter,
+            details: Value::Null,
+            secret: random_secret::<P>(),
+            previous_secret: None,
+            is_active: true,
+            created_at: self.now,
+            updated_at: self.now,
+            failures_in_a_row: 0,
+            last_status: None,
+        };
+        self.endpoints.push(endpoint);
+        Ok(self.endpoints.last_mut().expect("one was just added"))
+    }
+
+    /// As [`add_endpoint`](Self::add_endpoint), for a provider that takes 10 and each URL once.
+    pub(crate) fn add_distinct_endpoint(
+        &mut self,
+        url: &str,
+        filter: Value,
+    ) -> Result<&mut Endpoint, Refusal> {
+        if self.endpoints.iter().any(|endpoint| endpoint.url == url) {
+            return refuse(409, "ENDPOINT_ALREADY_EXISTS", "an endpoint with this URL exists");
+        }
+        if self.endpoints.len() >= MAX_ENDPOINTS {
+            return refuse(422, "ENDPOINT_LIMIT", "at most 10 endpoints can be registered");
+        }
+        self.add_endpoint(url, filter)
+    }
+
+    /// The endpoint that `is_it` picks.
+    pub(crate) fn endpoint(
+        &mut self,
+        is_it: impl Fn(&Endpoint) -> bool,
+    ) -> Result<&mut Endpoint, Refusal> {
+        match self.endpoints.iter_mut().find(|endpoint| is_it(endpoint)) {
+            Some(endpoint) => Ok(endpoint),
+            None => refuse(404, "NOT_FOUND", "there is no such endpoint"),
+        }
+    }
+
+    pub(crate) fn remove_endpoint(&mut self, serial: u64) {
+        self.endpoints.retain(|endpoint| endpoint.serial != serial);
+        self.outbox.give_up_on(serial);
+    }
+
+    pub(crate) fn resource(&self, id: &str) -> Option<&Resource<P>> {
+        self.resources.get(self.resource_serials.get(id)?)
+    }
+
+    /// Records the event and queues it for each endpoint that takes it. Gives their number.
+    pub(super) fn emit(&mut self, event: Fixture<P>) -> usize {
+        let event = self.record(event);
+        let takers = self
+            .endpoints
+            .iter()
+            .filter(|endpoint| endpoint.is_active && P::receives(endpoint, &event.json));
+        let takers: Vec<_> = takers.map(|endpoint| endpoint.serial).collect();
+        for &endpoint in &takers {
+            self.queue(Arc::clone(&event), endpoint);
+        }
+        takers.len()
+    }
+
+    /// Has statements and polls show the event, without sending it.
+    pub(crate) fn record(&mut self, mut event: Fixture<P>) -> Arc<Fixture<P>> {
+        // The clock may stand still, but one resource's events must have times in their order.
+        let known = self.resource(event.resource_id());
+        let created_at = known.map_or(self.now, |known| known.created_at);
+        let updated_at = known.map_or(self.now, |known| {
+            self.now.max(known.updated_at + SignedDuration::from_secs(1))
+        });
+        if !event.has_fixed_time {
+            event = event.stamped(updated_at);
+        }
+        let (event, fresh_serial) = (Arc::new(event), self.next_serial());
+        if event.event_type() == UNKNOWN_TYPE {
+            return event;
+        }
+        let serial =
+            *self.resource_serials.entry(event.resource_id().into()).or_insert(fresh_serial);
+        self.resources
+            .insert(serial, Resource { latest: Arc::clone(&event), created_at, updated_at });
+        if self.resources.len() > HISTORY_LIMIT
+            && let Some((_, oldest)) = self.resources.pop_first()
+        {
+            self.resource_serials.remove(oldest.latest.resource_id());
+        }
+        event
+    }
+}
+
+/// Providers take only HTTPS. The mock also takes HTTP to this machine.
+pub(crate) fn check_url(url: &str) -> Result<(), Refusal> {
+    match Url::parse(url) {
+        Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => {
+            Ok(())
+        }
+        _ => refuse(422, "INVALID_URL", "the URL must be HTTPS, or HTTP on loopback"),
+    }
+}

@@ -1,0 +1,73 @@
+//! One module for each provider. Besides its profile, each has the same names.
+
+use std::time::Duration;
+
+/// Declares a profile module's shared names, and a fixture function for each documented event.
+macro_rules! profile_api {
+    ($provider:ty { $($function:ident = $name:literal,)+ }) => {
+        const EVENTS: &[&str] = &[$($name),+];
+
+        /// A valid secret for tests.
+        pub const SECRET: &str = <$provider as $crate::Profile>::SECRET;
+
+        /// The provider, on a loopback port.
+        pub type Mock = $crate::Mock<$provider>;
+        /// One of the provider's events.
+        pub type Fixture = $crate::Fixture<$provider>;
+
+        $(
+            #[doc = concat!("The event `", $name, "`.")]
+            pub fn $function() -> Fixture {
+                Fixture::random($name)
+            }
+        )+
+
+        /// Audits an endpoint of this provider: see [`audit`](crate::audit()).
+        pub async fn audit(secret: &str, target: $crate::Target) -> $crate::Report {
+            $crate::audit::<$provider>(secret, target).await
+        }
+
+        /// The [`strategy`](crate::strategy) functions for this provider.
+        pub mod strategy {
+            use proptest::strategy::Strategy;
+
+            use super::*;
+
+            /// Any documented event.
+            pub fn events() -> impl Strategy<Value = Fixture> {
+                $crate::strategy::events()
+            }
+
+            /// Any valid secret.
+            pub fn secrets() -> impl Strategy<Value = String> {
+                $crate::strategy::secrets::<$provider>()
+            }
+
+            /// A delivery that an endpoint with `secret` must refuse.
+            pub fn invalid_deliveries(secret: &str) -> impl Strategy<Value = ($crate::Flaw, $crate::Signed)> + use<> {
+                $crate::strategy::invalid_deliveries::<$provider>(secret)
+            }
+
+            /// The whole lives of a few payments, with a shuffled and duplicated order of delivery.
+            pub fn histories() -> impl Strategy<Value = $crate::strategy::History<$provider>> {
+                $crate::strategy::histories()
+            }
+        }
+    };
+}
+
+#[cfg(feature = "fluxis")]
+pub mod fluxis;
+#[cfg(feature = "nexiuz")]
+pub mod nexiuz;
+#[cfg(feature = "novex")]
+pub mod novex;
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}
+
+/// An id such as `ch_9f2a71c4e8b35d06a147`.
+fn short_id(prefix: &str, serial: u128) -> String {
+    format!("{prefix}_{:020x}", serial % (1 << 80))
+}

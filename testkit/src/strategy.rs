@@ -1,0 +1,72 @@
+//! [proptest] strategies for any provider. Each provider's module has them without the type parameter.
+//!
+//! They shrink towards a single ordinary payment, delivered once and in order.
+
+use jiff::{SignedDuration, Timestamp};
+use proptest::{array::uniform, collection::vec, option, prelude::*, sample::select};
+
+use crate::{Fixture, Flaw, Profile, Signed};
+
+/// Fixed, so that a seed always gives the same events.
+const START: Timestamp = Timestamp::constant(1_786_000_000, 0);
+const LONGEST_STORY: usize = 5;
+
+/// Any documented event, with a reference that may hold any text.
+pub fn events<P: Profile>() -> impl Strategy<Value = Fixture<P>> {
+    (select(P::EVENTS), any::<u64>(), any::<String>()).prop_map(|(name, serial, reference)| {
+        Fixture::numbered(name, serial.into()).reference(&reference).at(START)
+    })
+}
+
+/// Any valid secret.
+pub fn secrets<P: Profile>() -> impl Strategy<Value = String> {
+    any::<[u8; 24]>().prop_map(P::make_secret)
+}
+
+/// A delivery that an endpoint with `secret` must refuse, with what is wrong with it.
+pub fn invalid_deliveries<P: Profile>(
+    secret: &str,
+) -> impl Strategy<Value = (Flaw, Signed)> + use<P> {
+    let secret = secret.to_owned();
+    (select(Flaw::ALL), events::<P>())
+        .prop_map(move |(flaw, event)| (flaw, event.broken(&secret, flaw)))
+}
+
+/// What happened to a few payments, and one order in which their webhooks could arrive.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct History<P: Profile> {
+    /// Each event once, in the order in which they happened. Each payment has a reference of its own.
+    pub events: Vec<Fixture<P>>,
+    /// The same events shuffled, some of them twice.
+    pub deliveries: Vec<Fixture<P>>,
+}
+
+/// The whole lives of one to three payments.
+pub fn histories<P: Profile>() -> impl Strategy<Value = History<P>> {
+    // A delivery's lateness shrinks to zero, and a duplicate to none, each on its own.
+    let lateness = (any::<u8>(), option::weighted(0.3, any::<u8>()));
+    let payment = (select(P::STORIES), uniform::<_, LONGEST_STORY>(lateness));
+    vec(payment, 1..=3).prop_map(|payments| {
+        let (mut events, mut deliveries) = (Vec::new(), Vec::new());
+        for (number, (story, lateness)) in (1..).zip(payments) {
+            let resource = Fixture::<P>::numbered(P::PAID, number).resource_id().to_owned();
+            for (step, name) in story.iter().enumerate() {
+                let time = START + SignedDuration::from_mins(events.len() as i64);
+                let event = Fixture::numbered(name, number * 100 + step as u128);
+                let event =
+                    event.resource(&resource).reference(&format!("order-{number}")).at(time);
+                let (first, duplicate) = lateness[step];
+                deliveries.extend(
+                    [Some(first), duplicate]
+                        .into_iter()
+                        .flatten()
+                        .map(|late| (late, event.clone())),
+                );
+                events.push(event);
+            }
+        }
+        deliveries.sort_by_key(|(lateness, _)| *lateness);
+        History { events, deliveries: deliveries.into_iter().map(|(_, event)| event).collect() }
+    })
+}

@@ -1,0 +1,123 @@
+//! Crashes and stalls.
+
+use std::{future::pending, time::Duration};
+
+use novex::{Job, Worker};
+use testkit::novex::{charge_paid, charge_refunded};
+use webhook_core::inbox::State::{Dead, Done, Running, Waiting};
+
+use crate::support::{Db, Gate, HOUR, Seen, effect, until};
+
+const EXPIRE_LEASES: &str =
+    "UPDATE webhook_inbox SET lease_until = 1 WHERE lease_until IS NOT NULL";
+
+on_both! {
+    a_live_worker_keeps_its_lease,
+    a_crashed_workers_event_runs_again,
+    a_stale_worker_cannot_commit,
+    a_crash_just_after_the_commit_repeats_nothing_and_frees_the_resource,
+    an_event_that_keeps_crashing_dies_alone,
+}
+
+async fn a_live_worker_keeps_its_lease(db: Db) {
+    const LEASE: Duration = Duration::from_millis(1500);
+    db.deliver(&charge_paid()).await;
+    let slow = async |_: Job| {
+        tokio::time::sleep(2 * LEASE).await;
+        Ok(())
+    };
+    for inbox in [db.inbox.clone(), db.another_instance().await] {
+        tokio::spawn(
+            Worker::new(&inbox)
+                .lease(LEASE)
+                .poll_interval(Duration::from_millis(10))
+                .handle(slow)
+                .run(),
+        );
+    }
+    db.until_states(&[Done]).await;
+    assert_eq!(db.entry().await.attempts, 1);
+}
+
+async fn a_crashed_workers_event_runs_again(db: Db) {
+    db.deliver(&charge_paid()).await;
+    let crashing = tokio::spawn(
+        db.worker().lease(Duration::from_millis(500)).handle(|_: Job| pending()).run(),
+    );
+    db.until_states(&[Running]).await;
+    crashing.abort();
+    tokio::spawn(db.worker().handle(async |_: Job| Ok(())).run());
+    db.until_states(&[Done]).await;
+    assert_eq!(db.entry().await.attempts, 2);
+}
+
+async fn a_stale_worker_cannot_commit(db: Db) {
+    db.deliver(&charge_paid()).await;
+    let (gates, is_sqlite) = ([Gate::default(), Gate::default()], db.is_sqlite());
+    let worker = |name: &'static str, gate: Gate| {
+        let worker = db.worker().concurrency(1).lease(HOUR).handle(move |job: Job| {
+            let gate = gate.clone();
+            async move {
+                gate.opened().await;
+                effect(&job, is_sqlite, name).await
+            }
+        });
+        tokio::spawn(async move { worker.run_until_idle().await })
+    };
+    let stale = worker("stale", gates[0].clone());
+    db.until_states(&[Running]).await;
+    db.run(EXPIRE_LEASES).await;
+    let fresh = worker("fresh", gates[1].clone());
+    until(async || db.entry().await.attempts == 2).await;
+
+    // The row is `running` again, so only the token can tell the two apart.
+    gates[0].open();
+    stale.await.unwrap().unwrap();
+    assert_eq!((db.effects().await, db.states().await), (vec![], vec![Running]));
+    gates[1].open();
+    fresh.await.unwrap().unwrap();
+    assert_eq!((db.effects().await, db.states().await), (vec!["fresh".into()], vec![Done]));
+}
+
+async fn a_crash_just_after_the_commit_repeats_nothing_and_frees_the_resource(db: Db) {
+    db.deliver(&charge_paid().resource("ch_1")).await;
+    db.deliver(&charge_refunded().resource("ch_1")).await;
+    let crashing = tokio::spawn(db.worker().handle(|_: Job| pending()).run());
+    db.until_states(&[Running, Waiting]).await;
+    crashing.abort();
+    db.run("UPDATE webhook_inbox SET state = 'done', finished_at = 1, lease_until = 1 WHERE state = 'running'").await;
+
+    let seen = Seen::default();
+    db.noting(&seen, |_: &Job| Ok(())).run_until_idle().await.unwrap();
+    assert_eq!((seen.all(), db.states().await), (vec!["charge.refunded".into()], vec![Done, Done]));
+}
+
+async fn an_event_that_keeps_crashing_dies_alone(db: Db) {
+    for reference in ["innocent", "poison", "innocent"] {
+        db.deliver(&charge_paid().reference(reference)).await;
+    }
+    let mut crashes = 0;
+    while db.states().await != [Done, Dead, Done] {
+        let crash = Gate::default();
+        let shared = crash.clone();
+        let worker = db.worker().handle(move |job: Job| {
+            let crash = shared.clone();
+            async move {
+                if job.event.summary().reference == Some("poison") {
+                    crash.open();
+                    pending::<()>().await;
+                }
+                // Slow enough to be caught in the crash, whenever it runs beside the poison.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                Ok(())
+            }
+        });
+        tokio::select! {
+            () = crash.opened() => crashes += 1,
+            result = worker.run_until_idle() => result.unwrap(),
+        }
+        db.run(EXPIRE_LEASES).await;
+    }
+    assert_eq!(crashes, 5);
+    assert!(db.entries().await[1].last_error.as_ref().unwrap().contains("crashed"));
+}
