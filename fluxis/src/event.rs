@@ -168,7 +168,7 @@ enum NotificationType {
 /// The little that is asked of an event of any type.
 #[derive(Deserialize)]
 struct Head {
-    #[serde(default, deserialize_with = "field::inferred")]
+    #[serde(default, deserialize_with = "field::inferred_object")]
     data: Option<HeadFields>,
 }
 

@@ -35,8 +35,7 @@ impl Scheme for Nexiuz {
             problem: "is empty, is not text, or could be mistaken for an id and a timestamp",
         })?;
         let timestamp = required_header(headers, &TIMESTAMP)?;
-        let mut lines = headers.values(&SIGNATURE).peekable();
-        lines.peek().ok_or(AuthError::MissingHeader { name: "webhook-signature" })?;
+        let lines = std::iter::once_with(|| headers.values(&SIGNATURE)).flatten();
         Ok(Claim {
             id: Some(id),
             timestamp,

@@ -187,7 +187,7 @@ struct Head {
     event_type: EventType,
     #[serde(default, deserialize_with = "field::inferred")]
     created_at: Option<Timestamp>,
-    #[serde(default, deserialize_with = "field::inferred")]
+    #[serde(default, deserialize_with = "field::inferred_object")]
     data: Option<Identified<crate::ChargeId>>,
 }
 
@@ -196,11 +196,24 @@ struct Identified<Id> {
     id: Id,
 }
 
-impl Wire<Charge> {
-    fn into_event(self, json: &str) -> ChargeEvent {
-        let json = RawJson::already_parsed(json);
-        ChargeEvent { id: self.id, created_at: self.created_at, charge: self.data, json }
-    }
+/// Reads `json` as an event about a charge. `None` if its type says otherwise.
+#[inline]
+fn about_charge(json: &str) -> Result<Option<Event>, ParseError> {
+    let Wire { id, event_type, created_at, data: charge } = json::parse_object(json)?;
+    let Variant::Charge(variant) = event_type.variant() else { return Ok(None) };
+    Ok(Some(variant(ChargeEvent { id, created_at, charge, json: RawJson::already_parsed(json) })))
+}
+
+/// As [`about_charge`], for a withdrawal.
+fn about_withdrawal(json: &str) -> Result<Option<Event>, ParseError> {
+    let Wire { id, event_type, created_at, data: withdrawal } = json::parse_object(json)?;
+    let Variant::Withdrawal(variant) = event_type.variant() else { return Ok(None) };
+    Ok(Some(variant(WithdrawalEvent {
+        id,
+        created_at,
+        withdrawal,
+        json: RawJson::already_parsed(json),
+    })))
 }
 
 impl Provider for Novex {
@@ -210,35 +223,26 @@ impl Provider for Novex {
     const DEADLINE: Duration = Duration::from_secs(8);
 
     fn parse(json: &str) -> Result<Event, ParseError> {
-        // Most events are about a charge, and guessing so reads them in one pass.
-        if json.starts_with('{')
-            && let Ok(wire) = serde_json::from_str::<Wire<Charge>>(json)
-            && let Variant::Charge(variant) = wire.event_type.variant()
-        {
-            return Ok(variant(wire.into_event(json)));
+        // A good guess at the type reads the event in one pass. A wrong one only costs time.
+        let guess = if json.contains("\"charge.") { about_charge } else { about_withdrawal };
+        if let Ok(Some(event)) = guess(json) {
+            return Ok(event);
         }
         let head: Head = json::parse_object(json)?;
-        Ok(match head.event_type.variant() {
-            Variant::Charge(variant) => {
-                variant(json::parse::<Wire<Charge>>(json)?.into_event(json))
-            }
-            Variant::Withdrawal(variant) => {
-                let Wire { id, created_at, data: withdrawal, .. } = json::parse(json)?;
-                variant(WithdrawalEvent {
-                    id,
-                    created_at,
-                    withdrawal,
-                    json: RawJson::already_parsed(json),
-                })
-            }
-            Variant::Unknown => Event::Unknown(UnknownEvent {
+        let known = match head.event_type.variant() {
+            Variant::Charge(_) => about_charge(json)?,
+            Variant::Withdrawal(_) => about_withdrawal(json)?,
+            Variant::Unknown => None,
+        };
+        Ok(known.unwrap_or_else(|| {
+            Event::Unknown(UnknownEvent {
                 id: head.id,
                 event_type: head.event_type.to_string(),
                 created_at: head.created_at,
                 resource: head.data.map(|data| data.id),
                 json: RawJson::already_parsed(json),
-            }),
-        })
+            })
+        }))
     }
 
     /// From the body: the `Novex-Event-Id` header is not signed.
@@ -253,9 +257,11 @@ impl Provider for Novex {
             View::Charge(ChargeEvent { charge, created_at, .. }, stage) => {
                 (Some(charge.id.as_str()), charge.reference.as_deref(), Some(stage.at(*created_at)))
             }
-            View::Withdrawal(WithdrawalEvent { withdrawal: out, created_at, .. }, stage) => {
-                (Some(out.id.as_str()), out.reference.as_deref(), Some(stage.at(*created_at)))
-            }
+            View::Withdrawal(WithdrawalEvent { withdrawal: out, created_at, .. }, stage) => (
+                out.id.as_ref().map(|id| id.as_str()),
+                out.reference.as_deref(),
+                Some(stage.at(*created_at)),
+            ),
             View::Unknown(event) => (event.resource.as_ref().map(|id| id.as_str()), None, None),
         };
         let resource = resource.filter(|id| !id.is_empty());

@@ -151,13 +151,14 @@ impl Metadata {
 }
 
 /// A transfer out of your balance. Novex does not publish this object, so every field is inferred;
-/// an optional one that has another type is `None`.
+/// one that is absent or has another type is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(expecting = "a withdrawal")]
 #[non_exhaustive]
 pub struct Withdrawal {
     /// The withdrawal's id.
-    pub id: WithdrawalId,
+    #[serde(default, deserialize_with = "field::inferred")]
+    pub id: Option<WithdrawalId>,
     /// The withdrawal's status.
     #[serde(default, deserialize_with = "field::inferred")]
     pub status: Option<WithdrawalStatus>,

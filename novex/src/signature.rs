@@ -28,22 +28,29 @@ impl Scheme for Novex {
     fn read_headers<H: Headers + ?Sized>(
         headers: &H,
     ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError> {
-        let fields = |prefix: &'static [u8]| {
-            let items = headers.values(&SIGNATURE).flat_map(|line| split(line, b','));
-            items.filter_map(move |item| item.strip_prefix(prefix))
-        };
-        let timestamp = sole_value(fields(b"t="), &SIGNATURE)?.ok_or_else(|| {
-            let name = SIGNATURE.as_str();
-            match headers.values(&SIGNATURE).next() {
+        let name = SIGNATURE.as_str();
+        let fields = || headers.values(&SIGNATURE).flat_map(|line| split(line, b','));
+        // One pass finds the timestamp and the signature, of which there is nearly always one.
+        let (mut first_signature, mut has_more) = (None, false);
+        let timestamps = fields().filter_map(|field| {
+            if let Some(digits) = field.strip_prefix(b"v1=") {
+                has_more = first_signature.is_some();
+                first_signature.get_or_insert(digits);
+            }
+            field.strip_prefix(b"t=")
+        });
+        let timestamp =
+            sole_value(timestamps, &SIGNATURE)?.ok_or_else(|| match fields().next() {
                 Some(_) => AuthError::MalformedHeader { name, problem: "has no `t=` timestamp" },
                 None => AuthError::MissingHeader { name },
-            }
-        })?;
+            })?;
+        let all = has_more.then(fields).into_iter().flatten();
+        let further = all.filter_map(|field| field.strip_prefix(b"v1=")).skip(1);
         Ok(Claim {
             id: None,
             timestamp,
             timestamp_header: &SIGNATURE,
-            tags: fields(b"v1=").filter_map(Tag::from_hex),
+            tags: first_signature.into_iter().chain(further).filter_map(Tag::from_hex),
             signature_header: &SIGNATURE,
         })
     }

@@ -130,11 +130,12 @@ fn each_of_the_eleven_types_has_its_variant() {
 }
 
 #[test]
-fn a_withdrawal_needs_only_its_id() {
+fn every_field_of_a_withdrawal_is_optional() {
     let withdrawal = |data| {
         let event = sample_with([("/type", json!("withdrawal.failed")), ("/data", data)]);
         event.unwrap().withdrawal().unwrap().clone()
     };
+    assert_eq!(withdrawal(json!({ "withdrawal_id": "wd_1" })).id, None);
     let full = withdrawal(
         json!({"id": "w_1", "status": "failed", "amount": 500, "currency": "BRL", "reference": "r"}),
     );

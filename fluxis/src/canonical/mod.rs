@@ -39,18 +39,6 @@ impl CanonicalForm {
     pub(crate) fn write(self, body: &[u8]) -> Result<Written, AuthError> {
         writer::write(self, body).map_err(|problem| AuthError::MalformedBody { problem })
     }
-
-    fn compare_keys(self, a: &str, b: &str) -> Ordering {
-        match self {
-            Self::Go => a.cmp(b),
-            Self::Node => match (array_index(a), array_index(b)) {
-                (Some(a), Some(b)) => a.cmp(&b),
-                (Some(_), None) => Ordering::Less,
-                (None, Some(_)) => Ordering::Greater,
-                (None, None) => in_utf16_order(a).cmp(in_utf16_order(b)),
-            },
-        }
-    }
 }
 
 impl Written {
@@ -66,8 +54,18 @@ impl Written {
 }
 
 /// Whether both forms sort this key by its bytes.
+#[inline]
 fn sorts_by_bytes(key: &str) -> bool {
-    key.is_ascii() && !key.starts_with(|c: char| c.is_ascii_digit())
+    key.is_ascii() && !key.as_bytes().first().is_some_and(u8::is_ascii_digit)
+}
+
+fn compare_as_node(a: &str, b: &str) -> Ordering {
+    match (array_index(a), array_index(b)) {
+        (Some(a), Some(b)) => a.cmp(&b),
+        (Some(_), None) => Ordering::Less,
+        (None, Some(_)) => Ordering::Greater,
+        (None, None) => in_utf16_order(a).cmp(in_utf16_order(b)),
+    }
 }
 
 /// The value of a key that JavaScript takes for an array index.

@@ -1,10 +1,10 @@
 //! Writes the canonical form straight from serde_json's visitor, with no tree in between.
 
-use std::{borrow::Cow, fmt, ops::Range};
+use std::{borrow::Cow, cmp::Ordering, fmt, ops::Range};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::{CanonicalForm, Written, sorts_by_bytes};
+use super::{CanonicalForm, Written, compare_as_node, sorts_by_bytes};
 
 /// Doubles hold every integer up to here, so these print as they are.
 const EXACT_INTEGERS: u64 = 1 << 53;
@@ -50,8 +50,45 @@ struct Writer<'de> {
 
 struct Member<'de> {
     key: Cow<'de, str>,
+    /// The key's first 8 bytes, which nearly always settle a comparison.
+    prefix: u64,
     /// Where `"key":value,` is in the output.
     text: Range<usize>,
+}
+
+impl<'de> Member<'de> {
+    #[inline]
+    fn new(key: Cow<'de, str>, text: Range<usize>) -> Self {
+        let prefix = match key.as_bytes().first_chunk() {
+            Some(first) => u64::from_be_bytes(*first),
+            None => key
+                .bytes()
+                .zip(1..)
+                .fold(0, |prefix, (byte, place)| prefix | u64::from(byte) << (64 - 8 * place)),
+        };
+        Self { key, prefix, text }
+    }
+
+    #[inline]
+    fn compare_bytes(&self, other: &Self) -> Ordering {
+        self.prefix.cmp(&other.prefix).then_with(|| self.key.cmp(&other.key))
+    }
+}
+
+/// Sorts `members`, and says whether that moved any.
+#[inline]
+fn sort<E: Error>(
+    members: &mut [Member<'_>],
+    compare: impl Fn(&Member<'_>, &Member<'_>) -> Ordering,
+) -> Result<bool, E> {
+    if members.is_sorted_by(|a, b| compare(a, b).is_lt()) {
+        return Ok(false);
+    }
+    members.sort_unstable_by(&compare);
+    if members.windows(2).any(|pair| compare(&pair[0], &pair[1]).is_eq()) {
+        return Err(E::custom(REPEATED_KEY));
+    }
+    Ok(true)
 }
 
 impl Writer<'_> {
@@ -85,13 +122,15 @@ impl Writer<'_> {
     fn sort_members<E: Error>(&mut self, first: usize) -> Result<(), E> {
         let members = &mut self.members[first..];
         let Some(start) = members.first().map(|member| member.text.start) else { return Ok(()) };
-        self.depends_on_form |= !members.iter().all(|member| sorts_by_bytes(&member.key));
-        let form = if self.depends_on_form { self.form } else { CanonicalForm::Go };
-        if !members.is_sorted_by(|a, b| form.compare_keys(&a.key, &b.key).is_lt()) {
-            members.sort_unstable_by(|a, b| form.compare_keys(&a.key, &b.key));
-            if members.windows(2).any(|pair| pair[0].key == pair[1].key) {
-                return Err(E::custom(REPEATED_KEY));
+        let is_plain = members.iter().all(|member| sorts_by_bytes(&member.key));
+        self.depends_on_form |= !is_plain;
+        let has_moved = match self.form {
+            CanonicalForm::Node if !is_plain => {
+                sort(members, |a, b| compare_as_node(&a.key, &b.key))?
             }
+            _ => sort(members, |a, b| a.compare_bytes(b))?,
+        };
+        if has_moved {
             let end = self.out.len();
             for member in members {
                 self.out.extend_from_within(member.text.clone());
@@ -196,7 +235,7 @@ impl<'de> Visitor<'de> for &mut Writer<'de> {
             self.out.push(b':');
             entries.next_value_seed(&mut *self)?;
             self.out.push(b',');
-            self.members.push(Member { key, text: start..self.out.len() });
+            self.members.push(Member::new(key, start..self.out.len()));
         }
         self.sort_members(first)?;
         self.close(b'}');

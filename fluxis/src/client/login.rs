@@ -15,7 +15,7 @@ use webhook_core::{
     json::field,
 };
 
-use crate::{Attempt, Authenticator, Error, Fluxis, Timestamp, async_trait};
+use crate::{Attempt, Authenticator, Error, ErrorKind, Fluxis, Timestamp, async_trait};
 
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_secs(60);
 
@@ -97,8 +97,16 @@ impl Login {
         }
         let body = json!({ "api_key": self.key.expose(), "api_secret": self.secret.expose() });
         let request = self.transport.request("login", Method::POST).path("auth/token").json(&body);
-        let answer: Answer =
-            request.hiding(&self.key).hiding(&self.secret).repeatable().send().await?;
+        let answer = request.hiding(&self.key).hiding(&self.secret).repeatable().send().await;
+        let answer: Answer = answer.map_err(|error| match error.kind() {
+            // As the kind of a delete's error, this would read as "already deleted".
+            ErrorKind::NotFound => Error::new(
+                ErrorKind::Config,
+                "there is no login route: check that the base URL ends in `/v1`",
+            )
+            .with_source(error),
+            _ => error,
+        })?;
         let bearer = Bearer::new(&Credential::new("token that Fluxis gave", &answer.token))?;
         Ok(Arc::new(Token { bearer, expires_at: answer.expired_at }))
     }

@@ -1,14 +1,17 @@
 //! Readers for single fields, for `#[serde(default, deserialize_with = "...")]`.
 
-use std::fmt;
+use std::{fmt, marker::PhantomData};
 
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeOwned, Error, Unexpected, Visitor},
+    de::{
+        DeserializeOwned, Error, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
 };
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::RawJson;
 
@@ -98,12 +101,54 @@ pub fn inferred_amount<'de, D: Deserializer<'de>>(
 }
 
 /// A field whose type is inferred: if the guess is wrong it is `None`, and the rest is still read.
-///
-/// It borrows from the JSON text, so it needs `from_str` or `from_slice`.
+#[inline]
 pub fn inferred<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
+    deserializer.deserialize_any(Inferred(PhantomData))
+}
+
+/// As [`inferred`] for an object that may be large, or that a `Value` could not hold.
+///
+/// It borrows from the JSON text, so it needs `from_str` or `from_slice`.
+pub fn inferred_object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     Ok(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).unwrap_or(None))
+}
+
+/// Offers a `T` whatever value is there, and has consumed it even if `T` refuses.
+struct Inferred<T>(PhantomData<T>);
+
+macro_rules! offer_scalars {
+    ($($visit:ident($type:ty),)+) => {$(
+        #[inline]
+        fn $visit<E: Error>(self, value: $type) -> Result<Option<T>, E> {
+            Ok(T::deserialize(IntoDeserializer::<E>::into_deserializer(value)).ok())
+        }
+    )+};
+}
+
+impl<'de, T: DeserializeOwned> Visitor<'de> for Inferred<T> {
+    type Value = Option<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    offer_scalars! { visit_str(&str), visit_bool(bool), visit_u64(u64), visit_i64(i64), visit_f64(f64), }
+
+    fn visit_unit<E>(self) -> Result<Option<T>, E> {
+        Ok(None)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Option<T>, A::Error> {
+        Ok(T::deserialize(Value::deserialize(SeqAccessDeserializer::new(items))?).ok())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Option<T>, A::Error> {
+        Ok(T::deserialize(Value::deserialize(MapAccessDeserializer::new(members))?).ok())
+    }
 }
 
 /// A value for which `null` means the default, such as an empty list.
@@ -118,10 +163,6 @@ fn exact_decimal(json: &str) -> Option<Decimal> {
     let digits = json.trim_matches('"');
     // `Decimal`'s parser skips underscores, and recurses on each leading zero.
     if digits.len() > MAX_AMOUNT_BYTES || digits.contains('_') {
-        return None;
-    }
-    // `Decimal` would skip it, as in a Rust literal.
-    if digits.contains('_') {
         return None;
     }
     match digits.split_once(['e', 'E']) {

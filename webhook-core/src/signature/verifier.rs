@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use http::HeaderName;
 use secrecy::zeroize::Zeroizing;
 
-use super::{AuthError, Delivery, Headers, Key, Tag, VerifyError, window};
+use super::{AuthError, Claim, Delivery, Headers, Key, Tag, VerifyError, window};
 use crate::{Clock, Provider, Secret, SecretError, secret::unwrap_pasted};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
@@ -108,32 +109,43 @@ impl<P: Provider> Verifier<P> {
         if body.len() > self.max_body_bytes {
             return Err(AuthError::BodyTooLarge { limit: self.max_body_bytes });
         }
-        let mut claim = P::read_headers(headers)?;
-        let first_tag = claim.tags.next().ok_or_else(|| AuthError::MalformedHeader {
-            name: claim.signature_header.as_str(),
-            problem: "has no signature of the expected version, length and encoding",
-        })?;
+        let Claim { id, timestamp, timestamp_header, tags, signature_header } =
+            P::read_headers(headers)?;
         let now = self.clock.unix_seconds();
-        let signed_at =
-            window::check(claim.timestamp, claim.timestamp_header, now, self.tolerance)?;
+        let signed_at = window::check(timestamp, timestamp_header, now, self.tolerance)?;
 
         let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
         let live_keys = keys.iter().filter(|key| now < key.expires_at);
         if live_keys.clone().next().is_none() {
             return Err(AuthError::SecretsExpired);
         }
-        // Reading the headers again for the rare further signature spares collecting them.
-        let is_claimed = |expected: Tag| {
-            expected.matches(&first_tag)
-                || P::read_headers(headers)
-                    .is_ok_and(|claim| claim.tags.skip(1).any(|tag| expected.matches(&tag)))
+        // Signatures are decoded after the MAC, while the processor is still finishing it. For a
+        // second key or form they are read again, which spares collecting them.
+        let (mut unread_tags, mut has_tag) = (Some(tags), false);
+        let mut is_claimed = |expected: Tag| {
+            let tags = unread_tags.take().or_else(|| Some(P::read_headers(headers).ok()?.tags));
+            tags.is_some_and(|tags| {
+                tags.inspect(|_| has_tag = true).any(|tag| expected.matches(&tag))
+            })
         };
-        let body = P::signed_content(body, |content| {
-            live_keys
-                .clone()
-                .any(|live| is_claimed(live.key.sign(claim.id, claim.timestamp, content)))
-        })?;
-        Ok(Delivery { id: claim.id, signed_at, body, provider: PhantomData })
+        let signed = P::signed_content(body, |content| {
+            live_keys.clone().any(|live| is_claimed(live.key.sign(id, timestamp, content)))
+        });
+        match signed {
+            Ok(body) => Ok(Delivery { id, signed_at, body, provider: PhantomData }),
+            Err(AuthError::Mismatch) if !has_tag => Err(no_signature(headers, signature_header)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[cold]
+fn no_signature(headers: &(impl Headers + ?Sized), header: &'static HeaderName) -> AuthError {
+    let (name, problem) =
+        (header.as_str(), "has no signature of the expected version, length and encoding");
+    match headers.values(header).next() {
+        Some(_) => AuthError::MalformedHeader { name, problem },
+        None => AuthError::MissingHeader { name },
     }
 }
 

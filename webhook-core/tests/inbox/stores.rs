@@ -10,7 +10,8 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use testkit::{
-    fluxis::completed,
+    fluxis::{self as fx, completed},
+    nexiuz as nx,
     novex::{SECRET, charge_paid},
 };
 use webhook_core::inbox::{InboxError, State, Stored};
@@ -20,6 +21,7 @@ use crate::support::{Db, Seen, accepted, effect, empty_postgres_schema};
 on_both! {
     instances_that_start_together_migrate_once,
     a_newer_schema_is_refused,
+    rows_of_format_1_keep_their_meaning,
     the_exported_schema_opens,
     no_commit_by_the_deadline_is_503,
 }
@@ -45,6 +47,32 @@ async fn a_newer_schema_is_refused(db: Db) {
         Inbox::open(&db.url).await,
         Err(InboxError::NewerSchema { found: 2, known: 1 })
     ));
+}
+
+/// Written as literals, so that a change to a key or to a rank fails here.
+async fn rows_of_format_1_keep_their_meaning(db: Db) {
+    db.run(
+        "INSERT INTO webhook_inbox (provider, source, event_key, origin, resource, received_at, state, stage, stage_rank, finished_at)
+        VALUES ('novex', 'novex', 'evt_1', 'webhook', 'ch_1', 1, 'done', 'disputed', 5068933788539387909, 1),
+            ('fluxis', 'fluxis', 'r1:underpaid', 'polled', 'r1', 1, 'done', 'underpaid', 5, 1),
+            ('nexiuz', 'nexiuz', 'msg_1', 'webhook', 'pix_1', 1, 'done', 'settled', 2, 1)",
+    )
+    .await;
+    assert_eq!(db.deliver(&charge_paid().set("id", "evt_1")).await, Stored::Duplicate);
+    assert_eq!(db.deliver(&fx::underpaid().resource("r1")).await, Stored::Duplicate);
+    assert_eq!(db.deliver(&nx::pix_settled().delivery_id("msg_1")).await, Stored::Duplicate);
+
+    for time in ["2026-08-07T17:35:02Z", "2026-08-07T17:35:03Z"] {
+        db.deliver(&charge_paid().resource("ch_1").at(time.parse().unwrap())).await;
+    }
+    db.deliver(&fx::processing().resource("r1")).await;
+    db.deliver(&fx::completed().resource("r1")).await;
+    db.deliver(&nx::pix_expired().resource("pix_1")).await;
+    let seen = Seen::default();
+    db.noting::<novex::Novex>(&seen, |_| Ok(())).run_until_idle().await.unwrap();
+    db.noting::<fluxis::Fluxis>(&seen, |_| Ok(())).run_until_idle().await.unwrap();
+    db.noting::<nexiuz::Nexiuz>(&seen, |_| Ok(())).run_until_idle().await.unwrap();
+    assert_eq!(seen.all(), ["charge.paid after disputed", "charge.paid", "completed"]);
 }
 
 async fn the_exported_schema_opens(db: Db) {
@@ -87,6 +115,27 @@ async fn a_database_that_cannot_keep_events_is_refused() {
         matches!(error, InboxError::UnsupportedUrl)
             && !format!("{error} {error:?}").contains("hunter2")
     );
+}
+
+#[tokio::test]
+async fn a_sqlite_handler_can_use_savepoints() {
+    let db = Db::sqlite().await;
+    db.deliver(&charge_paid()).await;
+    db.deliver(&charge_paid()).await;
+    let worker = db.worker().handle(async |job: Job| {
+        let mut transaction = job.sqlite().await?;
+        for (name, keeps) in [("undone", false), ("kept", true)] {
+            let mut savepoint = sqlx::Connection::begin(&mut *transaction).await?;
+            sqlx::query("INSERT INTO effects VALUES (?)")
+                .bind(name)
+                .execute(&mut *savepoint)
+                .await?;
+            if keeps { savepoint.commit().await? } else { savepoint.rollback().await? }
+        }
+        Ok(())
+    });
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(db.effects().await, ["kept", "kept"]);
 }
 
 #[tokio::test]

@@ -14,6 +14,11 @@ use webhook_core::{
 
 use crate::respell;
 
+const UNEXPLAINED: &str = "none of the usual mistakes explains it. \
+    The secret is probably another endpoint's, or the body was changed.";
+const BAD_HEADERS: &str = "the headers are not as the provider sends them. \
+    Check that the capture is whole, and is of the request.";
+
 pub(crate) struct Capture<'a> {
     pub(crate) headers: &'a [(String, String)],
     pub(crate) body: &'a [u8],
@@ -26,13 +31,12 @@ pub(crate) fn explain<P: Profile>(capture: &Capture<'_>) -> String {
             .or_else(|| other_provider::<P, Fluxis>(capture))
             .or_else(|| other_provider::<P, Novex>(capture))
     };
-    wrong_time::<P>(capture).or_else(others).or_else(|| changed_body::<P>(capture)).or_else(|| signed_otherwise::<P>(capture)).unwrap_or_else(|| {
-        match P::read_headers(capture.headers).map(|mut claim| claim.tags.next()) {
-            Ok(Some(_)) => "none of the usual mistakes explains it. The secret is probably another endpoint's, or the body was changed.",
-            _ => "the headers are not as the provider sends them. Check that the capture is whole, and is of the request.",
-        }
-        .into()
-    })
+    let cause = wrong_time::<P>(capture)
+        .or_else(others)
+        .or_else(|| signed_otherwise::<P>(capture))
+        .or_else(|| changed_body::<P>(capture));
+    let has_signature = P::read_headers(capture.headers).is_ok_and(|claim| claim.tags.count() > 0);
+    cause.unwrap_or_else(|| if has_signature { UNEXPLAINED } else { BAD_HEADERS }.into())
 }
 
 fn at_any_time<P: Profile>(capture: &Capture<'_>) -> Option<Verifier<P>> {

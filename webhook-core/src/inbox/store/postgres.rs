@@ -1,8 +1,8 @@
-use std::{any::Any, fmt::Write};
+use std::{any::Any, fmt::Write, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, PgConnection, PgPool,
+    AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
@@ -45,9 +45,20 @@ impl Postgres {
     pub(in crate::inbox) async fn open(url: &str) -> sqlx::Result<Self> {
         let options: PgConnectOptions = url.parse()?;
         // The pool would retry for 30 s, and then report a timeout in place of the cause.
-        sqlx::Connection::close(options.connect().await?).await?;
-        Self::from_pool(PgPoolOptions::new().max_connections(POOL_SIZE).connect_lazy_with(options))
-            .await
+        options.connect().await?.close().await?;
+        // A connection that was just in use needs no round trip to show that it is alive.
+        let pool = PgPoolOptions::new()
+            .max_connections(POOL_SIZE)
+            .test_before_acquire(false)
+            .before_acquire(|connection, about| {
+                Box::pin(async move {
+                    if about.idle_for > Duration::from_millis(100) {
+                        connection.ping().await?;
+                    }
+                    Ok(true)
+                })
+            });
+        Self::from_pool(pool.connect_lazy_with(options)).await
     }
 
     pub(in crate::inbox) async fn from_pool(pool: PgPool) -> sqlx::Result<Self> {

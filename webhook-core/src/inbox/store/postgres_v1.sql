@@ -25,3 +25,6 @@ CREATE TABLE webhook_inbox (
     last_error  TEXT,
     body        BYTEA
 );
+
+-- Compressing large bodies would take longer than committing them.
+ALTER TABLE webhook_inbox ALTER COLUMN body SET STORAGE EXTERNAL;

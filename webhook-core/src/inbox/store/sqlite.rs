@@ -37,6 +37,9 @@ pub(in crate::inbox) static DIALECT: Dialect = Dialect {
     skip_locked: "",
 };
 
+/// Keys are random, so commits dirty index pages all over. With a log of 64 MiB in place of the
+/// default 4, a checkpoint copies each of those pages once for many commits.
+const CHECKPOINT_RARELY: &str = "PRAGMA wal_autocheckpoint = 16000";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::inbox) struct Sqlite {
@@ -45,7 +48,7 @@ pub(in crate::inbox) struct Sqlite {
     /// Writers queue here in order, where SQLite's own lock would have them sleep and poll.
     writer: Arc<Mutex<()>>,
     /// Handlers queue here first, so that at most one of them is ever ahead of an acknowledgement.
-    handlers: Arc<Mutex<()>>,
+    handlers: Arc<Mutex<Option<HandlerConnection>>>,
     directory: Option<tempfile::TempDir>,
 }
 
@@ -137,26 +140,20 @@ impl Store for Sqlite {
 
     async fn connect(&self) -> sqlx::Result<Box<dyn Session>> {
         // If the file has been removed, an empty one must not quietly take its place.
-        Ok(Box::new(self.durable.clone().create_if_missing(false).connect().await?))
+        let mut connection = self.durable.clone().create_if_missing(false).connect().await?;
+        connection.run_script(CHECKPOINT_RARELY).await?;
+        Ok(Box::new(connection))
     }
 
     async fn begin_for_handler(&self) -> sqlx::Result<Box<dyn HandlerTransaction>> {
-        const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
-        let handlers_turn = Arc::clone(&self.handlers).lock_owned().await;
-        // This takes no lock yet, so waiting for the pool delays no acknowledgement.
-        let mut transaction = self.pool.begin().await?;
-        let interrupt = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&interrupt);
-        let may_go_on = move || !flag.load(Ordering::Relaxed);
-        transaction
-            .lock_handle()
-            .await?
-            .set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, may_go_on);
-        Ok(Box::new(SqliteTransaction {
-            transaction,
-            interrupt,
-            _turns: (self.turn_to_write().await, handlers_turn),
-        }))
+        let mut place = Arc::clone(&self.handlers).lock_owned().await;
+        let mut connection = match place.take() {
+            Some(idle) => idle,
+            None => HandlerConnection::take_from(&self.pool).await?,
+        };
+        // This takes no lock yet, so it need not wait for its turn.
+        connection.sqlite.run_script("BEGIN").await?;
+        Ok(Box::new(SqliteTransaction { connection, _turn: self.turn_to_write().await, place }))
     }
 
     async fn turn_to_write(&self) -> Turn {
@@ -164,40 +161,59 @@ impl Store for Sqlite {
     }
 }
 
+/// Only one handler can write at a time, so they all share one connection and keep it warm.
+struct HandlerConnection {
+    sqlite: SqliteConnection,
+    is_abandoned: Arc<AtomicBool>,
+}
+
+impl HandlerConnection {
+    /// From the pool, so that it has whatever the application sets up in `after_connect`.
+    async fn take_from(pool: &SqlitePool) -> sqlx::Result<Self> {
+        const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
+        let mut sqlite = pool.acquire().await?.detach();
+        sqlite.run_script(CHECKPOINT_RARELY).await?;
+        let is_abandoned = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&is_abandoned);
+        let may_go_on = move || !flag.load(Ordering::Relaxed);
+        sqlite.lock_handle().await?.set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, may_go_on);
+        // A handler is always in a transaction here. Having sqlx count one for good makes the
+        // handler's own `begin` a savepoint.
+        std::mem::forget(sqlite.begin().await?);
+        sqlite.run_script("ROLLBACK").await?;
+        Ok(Self { sqlite, is_abandoned })
+    }
+}
+
+/// Stops a statement that a handler left running, which would keep the write lock.
+impl Drop for HandlerConnection {
+    fn drop(&mut self) {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
 struct SqliteTransaction {
-    transaction: sqlx::Transaction<'static, sqlx::Sqlite>,
-    /// Stops a statement that the handler left running, which would keep the write lock.
-    interrupt: Arc<AtomicBool>,
-    _turns: (Turn, OwnedMutexGuard<()>),
+    connection: HandlerConnection,
+    _turn: Turn,
+    place: OwnedMutexGuard<Option<HandlerConnection>>,
 }
 
 #[async_trait]
 impl HandlerTransaction for SqliteTransaction {
     fn session(&mut self) -> &mut dyn Session {
-        &mut *self.transaction
+        &mut self.connection.sqlite
     }
 
-    async fn commit(self: Box<Self>) -> sqlx::Result<()> {
-        self.transaction.commit().await
+    async fn commit(mut self: Box<Self>) -> sqlx::Result<()> {
+        self.connection.sqlite.run_script("COMMIT").await?;
+        *self.place = Some(self.connection);
+        Ok(())
     }
 
+    /// The connection is not kept, since the handler may have left it in any state.
     async fn roll_back(mut self: Box<Self>) -> sqlx::Result<()> {
-        struct Interrupting(Arc<AtomicBool>);
-
-        impl Drop for Interrupting {
-            fn drop(&mut self) {
-                self.0.store(false, Ordering::Relaxed);
-            }
-        }
-
-        let interrupting = Interrupting(Arc::clone(&self.interrupt));
-        self.interrupt.store(true, Ordering::Relaxed);
-        self.transaction.ping().await?;
-        drop(interrupting);
-        // An interrupted write ends the transaction behind sqlx's back, and the pool would get a
-        // connection that it thinks is still in one. This fails, harmlessly, if it is still open.
-        let _ = self.transaction.run_script("BEGIN").await;
-        self.transaction.rollback().await
+        self.connection.is_abandoned.store(true, Ordering::Relaxed);
+        self.connection.sqlite.run_script("ROLLBACK").await
     }
 }
 

@@ -1,0 +1,51 @@
+//! Times rivals in alternating slices, so that a noisy machine slows all of them alike.
+
+use std::{
+    hint::black_box,
+    time::{Duration, Instant},
+};
+
+const ROUNDS: usize = 41;
+const SLICE: Duration = Duration::from_millis(4);
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The median seconds that one call of each takes. Each returns whether its result was right.
+pub fn race<const N: usize>(rivals: [&dyn Fn() -> bool; N]) -> [f64; N] {
+    let time = |work: &dyn Fn() -> bool, calls: u32| {
+        let started = Instant::now();
+        for _ in 0..calls {
+            assert!(black_box(work)(), "a rival gave the wrong result");
+        }
+        started.elapsed().as_secs_f64() / f64::from(calls)
+    };
+    let calls =
+        rivals.map(|work| (SLICE.as_secs_f64() / time(work, 3).min(time(work, 3))).ceil() as u32);
+    let rounds: Vec<[f64; N]> = (0..ROUNDS)
+        .map(|_| std::array::from_fn(|index| time(rivals[index], calls[index])))
+        .collect();
+    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()))
+}
+
+pub async fn seconds(work: impl Future) -> f64 {
+    let started = Instant::now();
+    black_box(work.await);
+    started.elapsed().as_secs_f64()
+}
+
+/// As [`race`], for two asynchronous rivals that take turns call by call.
+pub async fn race_async<A, B>(
+    calls: usize,
+    first: impl AsyncFn() -> A,
+    second: impl AsyncFn() -> B,
+) -> [f64; 2] {
+    let mut samples = [Vec::new(), Vec::new()];
+    for _ in 0..calls {
+        samples[0].push(seconds(first()).await);
+        samples[1].push(seconds(second()).await);
+    }
+    samples.map(median)
+}
