@@ -144,7 +144,7 @@ fn every_field_of_a_withdrawal_is_optional() {
 
     for data in [json!({"id": "w_1"}), json!({"id": "w_1", "status": [], "amount": 5.5})] {
         let bare = withdrawal(data);
-        assert_eq!((bare.id.as_str(), bare.status, bare.amount), ("w_1", None, None));
+        assert_eq!((bare.id, bare.status, bare.amount), (Some("w_1".into()), None, None));
     }
 }
 
