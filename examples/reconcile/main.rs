@@ -73,13 +73,14 @@ async fn at_nexiuz() -> Result<Vec<String>> {
 }
 
 async fn at_fluxis() -> Result<Vec<String>> {
-    use testkit::fluxis::{Mock, POINT_OF_SALE_ID, completed, expired};
+    use testkit::fluxis::{Mock, POINT_OF_SALE_ID, completed, expired, overpaid};
     let provider = Mock::start().await;
-    // No guard is needed: a polled status and its webhook are one event to the inbox.
+    // A polled status and its webhook are one event to the inbox. The guard is still needed,
+    // because `completed` and `overpaid` are two.
     let shop = Shop::down(&provider, |job: fluxis::Job| async move {
         match &job.event {
             fluxis::Event::PaymentUpdate(update) if update.status.is_paid() => {
-                Ok(shop::ship(&mut *job.sqlite().await?, update.payment_request_id.as_str())
+                Ok(shop::ship_once(&mut *job.sqlite().await?, update.payment_request_id.as_str())
                     .await?)
             }
             _ => Ok(()),
@@ -87,6 +88,7 @@ async fn at_fluxis() -> Result<Vec<String>> {
     })
     .await?;
     provider.emit(completed().resource("request_1")).await;
+    provider.emit(overpaid().resource("request_1")).await;
     provider.emit(expired().resource("request_2")).await;
 
     let receiver =

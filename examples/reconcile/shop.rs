@@ -10,15 +10,6 @@ use webhook_core::{
     signature::Verifier,
 };
 
-/// The effect that must not happen twice.
-pub(crate) async fn ship(transaction: &mut SqliteConnection, payment: &str) -> sqlx::Result<()> {
-    sqlx::query("INSERT INTO shipments VALUES (?)")
-        .bind(payment)
-        .execute(transaction)
-        .await
-        .map(drop)
-}
-
 /// The guard per resource. A statement row or a log entry is not an event to the inbox, so the job
 /// and the handler both go through this, in a transaction, and only the first ships.
 pub(crate) async fn ship_once(
@@ -28,7 +19,7 @@ pub(crate) async fn ship_once(
     let claim =
         sqlx::query("INSERT INTO fulfilled VALUES (?) ON CONFLICT DO NOTHING").bind(payment);
     if claim.execute(&mut *transaction).await?.rows_affected() == 1 {
-        ship(transaction, payment).await?;
+        sqlx::query("INSERT INTO shipments VALUES (?)").bind(payment).execute(transaction).await?;
     }
     Ok(())
 }

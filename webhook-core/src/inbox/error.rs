@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use super::{EntryId, State};
 
 /// A failure of the inbox.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum InboxError {
     /// The URL names no database that this build can open.
@@ -16,6 +16,19 @@ pub enum InboxError {
         "an in-memory database cannot keep events: give a file, or use `Inbox::temporary()` in tests"
     )]
     NotDurable,
+    /// The SQLite file cannot be opened.
+    #[error(
+        "cannot open the database {path:?}; check that its folder exists and is writable: {cause}"
+    )]
+    CannotOpen {
+        /// The file.
+        path: PathBuf,
+        /// What SQLite said.
+        cause: Arc<sqlx::Error>,
+    },
+    /// A worker was run with no handler.
+    #[error("the worker has no handler: call `handle` first")]
+    NoHandler,
     /// A later release has migrated the tables.
     #[error(
         "the inbox's tables are at version {found}, and this release knows {known}: upgrade it"
@@ -51,6 +64,13 @@ pub enum InboxError {
     /// A handler cannot have the transaction that it asked for.
     #[error("the job's transaction is not available: {0}")]
     NoTransaction(&'static str),
+}
+
+/// The message, because this is what `main` and `unwrap` print.
+impl fmt::Debug for InboxError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl From<sqlx::Error> for InboxError {

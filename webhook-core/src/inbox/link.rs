@@ -95,11 +95,6 @@ impl Exclusive<'_> {
         within(self.link.timeout, self.session.fetch(&query)).await
     }
 
-    /// Runs a statement that returns the column `id`.
-    pub(super) async fn fetch_ids(&mut self, query: Query<'_>) -> Result<Vec<i64>, InboxError> {
-        Ok(self.fetch(query).await?.iter().map(|row| row.int("id")).collect::<Result<_, _>>()?)
-    }
-
     pub(super) async fn run_script(&mut self, sql: &str) -> Result<(), InboxError> {
         within(self.link.timeout, self.session.run_script(sql)).await
     }

@@ -165,7 +165,7 @@ async fn concurrency_is_bounded_and_slow_handlers_delay_no_acknowledgement(db: D
 async fn a_worker_leaves_the_providers_that_it_does_not_handle(db: Db) {
     db.deliver(&pix_settled()).await;
     db.deliver(&charge_paid()).await;
-    db.worker().run_until_settled().await.unwrap();
+    assert!(db.worker().run_until_settled().await.unwrap_err().to_string().contains("no handler"));
     db.worker().handle(async |_: Job| Ok(())).run_until_settled().await.unwrap();
     assert_eq!(db.states().await, [Waiting, Done]);
 }

@@ -15,6 +15,7 @@ on_both! {
     a_live_worker_keeps_its_lease,
     a_crashed_workers_event_runs_again,
     a_stale_worker_cannot_commit,
+    a_worker_that_cannot_renew_stops_its_handler_in_time,
     a_crash_just_after_the_commit_repeats_nothing_and_frees_the_resource,
     an_event_that_keeps_crashing_dies_alone,
 }
@@ -49,6 +50,29 @@ async fn a_crashed_workers_event_runs_again(db: Db) {
     tokio::spawn(db.worker().handle(async |_: Job| Ok(())).run());
     db.until_states(&[Done]).await;
     assert_eq!(db.entry().await.attempts, 2);
+}
+
+async fn a_worker_that_cannot_renew_stops_its_handler_in_time(db: Db) {
+    struct OpensOnDrop(Gate);
+
+    impl Drop for OpensOnDrop {
+        fn drop(&mut self) {
+            self.0.open();
+        }
+    }
+    db.deliver(&charge_paid()).await;
+    let stopped = Gate::default();
+    let worker = db.worker().lease(Duration::from_millis(500)).handler_timeout(HOUR);
+    let worker = worker.handle_with(stopped.clone(), async |stopped, _: Job| {
+        let _guard = OpensOnDrop(stopped);
+        pending().await
+    });
+    tokio::spawn(worker.run());
+    db.until_states(&[Running]).await;
+    db.run("ALTER TABLE webhook_inbox RENAME TO away").await;
+    stopped.opened().await;
+    db.run("ALTER TABLE away RENAME TO webhook_inbox").await;
+    assert_eq!(db.entry().await.last_error, None);
 }
 
 async fn a_stale_worker_cannot_commit(db: Db) {

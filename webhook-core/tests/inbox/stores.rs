@@ -110,6 +110,8 @@ async fn a_database_that_cannot_keep_events_is_refused() {
     for url in ["sqlite::memory:", "sqlite://x?mode=memory"] {
         assert!(matches!(Inbox::open(url).await, Err(InboxError::NotDurable)), "{url}");
     }
+    let error = Inbox::open("sqlite:///no/such/folder/inbox.db").await.unwrap_err();
+    assert!(error.to_string().contains("/no/such/folder/inbox.db"), "{error}");
     let error = Inbox::open("mysql://user:hunter2@127.0.0.1/db").await.unwrap_err();
     assert!(
         matches!(error, InboxError::UnsupportedUrl)
@@ -136,6 +138,73 @@ async fn a_sqlite_handler_can_use_savepoints() {
     });
     worker.run_until_idle().await.unwrap();
     assert_eq!(db.effects().await, ["kept", "kept"]);
+}
+
+#[tokio::test]
+async fn writes_after_sqlite_has_rolled_back_do_not_commit() {
+    let db = Db::sqlite().await;
+    db.run("CREATE TABLE strict (n UNIQUE ON CONFLICT ROLLBACK)").await;
+    db.deliver(&charge_paid()).await;
+    let worker = db.worker().max_attempts(2).handle(async |job: Job| {
+        let _swallowed = sqlx::query("INSERT INTO strict VALUES (1), (1)")
+            .execute(&mut *job.sqlite().await?)
+            .await;
+        let _also_swallowed = effect(&job, true, "outside the transaction").await;
+        Ok(())
+    });
+    worker.run_until_settled().await.unwrap();
+    assert_eq!((db.effects().await, db.states().await), (vec![], vec![State::Dead]));
+}
+
+#[tokio::test]
+async fn a_sqlite_transaction_may_outlast_the_lease_if_its_limit_allows() {
+    const LEASE: Duration = Duration::from_millis(500);
+    let db = Db::sqlite().await;
+    db.deliver(&charge_paid()).await;
+    let worker =
+        db.worker().lease(LEASE).sqlite_transaction_limit(20 * LEASE).handle(async |job: Job| {
+            effect(&job, true, &format!("attempt {}", job.attempt)).await?;
+            tokio::time::sleep(2 * LEASE).await;
+            Ok(())
+        });
+    crate::support::bounded(async { worker.run_until_idle().await.unwrap() }).await;
+    assert_eq!(db.effects().await, ["attempt 1"]);
+}
+
+#[tokio::test]
+#[ignore = "needs TEST_POSTGRES_URL"]
+async fn a_timed_out_postgres_handler_gives_up_its_locks() {
+    let db = Db::postgres().await;
+    db.deliver(&charge_paid()).await;
+    let worker =
+        db.worker().handler_timeout(Duration::from_millis(500)).handle(async |job: Job| {
+            effect(&job, false, "lost").await?;
+            sqlx::query("SELECT pg_sleep(3600)").execute(&mut *job.postgres().await?).await?;
+            Ok(())
+        });
+    worker.run_until_idle().await.unwrap();
+    db.run("BEGIN; SET LOCAL lock_timeout = '20s'; LOCK TABLE effects; COMMIT").await;
+    assert_eq!((db.effects().await, db.states().await), (vec![], vec![State::Waiting]));
+}
+
+#[tokio::test]
+#[ignore = "needs TEST_POSTGRES_URL"]
+async fn postgres_does_not_wait_long_for_the_commit_of_an_event_marked_done() {
+    let db = Db::postgres().await;
+    db.run(
+        "CREATE FUNCTION spy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO effects VALUES (current_setting('idle_in_transaction_session_timeout')); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER spy AFTER UPDATE ON webhook_inbox INITIALLY DEFERRED
+            FOR EACH ROW WHEN (OLD.state = 'running') EXECUTE FUNCTION spy()",
+    )
+    .await;
+    db.deliver(&charge_paid()).await;
+    db.worker()
+        .handle(async |job: Job| effect(&job, false, "paid").await)
+        .run_until_idle()
+        .await
+        .unwrap();
+    assert_eq!(db.effects().await, ["5s", "paid"]);
 }
 
 #[tokio::test]

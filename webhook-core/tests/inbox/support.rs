@@ -162,8 +162,8 @@ pub(crate) async fn effect<P: Provider>(
 ) -> Result<(), HandlerError> {
     let sql = "INSERT INTO effects VALUES ($1)";
     match is_sqlite {
-        true => drop(sqlx::query(sql).bind(name).execute(&mut *job.sqlite().await?).await?),
-        false => drop(sqlx::query(sql).bind(name).execute(&mut *job.postgres().await?).await?),
+        true => _ = sqlx::query(sql).bind(name).execute(&mut *job.sqlite().await?).await?,
+        false => _ = sqlx::query(sql).bind(name).execute(&mut *job.postgres().await?).await?,
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-use std::any::Any;
+use std::{any::Any, time::Duration};
 
 use async_trait::async_trait;
 #[cfg(feature = "postgres")]
@@ -26,8 +26,11 @@ pub(super) trait Store: Send + Sync + 'static {
     /// Opens a connection outside the pool, on which a commit is durable.
     async fn connect(&self) -> sqlx::Result<Box<dyn Session>>;
 
-    /// Begins a transaction from the pool, for a handler.
-    async fn begin_for_handler(&self) -> sqlx::Result<Box<dyn HandlerTransaction>>;
+    /// Begins a transaction from the pool, for a handler that is cancelled after `timeout`.
+    async fn begin_for_handler(
+        &self,
+        timeout: Duration,
+    ) -> sqlx::Result<Box<dyn HandlerTransaction>>;
 
     /// Waits until this process may write, where the database has one writer.
     async fn turn_to_write(&self) -> Turn {
@@ -74,6 +77,8 @@ pub(super) struct Dialect {
     in_lock_order: &'static str,
     /// `{skip_locked}`: how a `SELECT` passes over rows that a handler is committing.
     skip_locked: &'static str,
+    /// `{expect_commit}`: a result column that ends the session if no commit follows soon.
+    expect_commit: &'static str,
 }
 
 impl Dialect {
@@ -82,6 +87,7 @@ impl Dialect {
             "now" => self.now,
             "next_id" => self.next_id,
             "in_lock_order" => self.in_lock_order,
+            "expect_commit" => self.expect_commit,
             "skip_locked" => self.skip_locked,
             _ => unreachable!("no SQL names the fragment `{name}`"),
         }

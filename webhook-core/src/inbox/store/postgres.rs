@@ -27,6 +27,7 @@ pub(in crate::inbox) static DIALECT: Dialect = Dialect {
     next_id: "nextval('webhook_inbox_id_seq')",
     in_lock_order: "ORDER BY event_key, source, provider, id",
     skip_locked: "FOR UPDATE SKIP LOCKED",
+    expect_commit: ", set_config('idle_in_transaction_session_timeout', '5s', true)",
 };
 
 /// A little more than a worker's default concurrency, so that a handler in a transaction can
@@ -96,8 +97,19 @@ impl Store for Postgres {
         Ok(Box::new(connection))
     }
 
-    async fn begin_for_handler(&self) -> sqlx::Result<Box<dyn HandlerTransaction>> {
-        Ok(Box::new(self.pool.begin().await?))
+    async fn begin_for_handler(
+        &self,
+        timeout: Duration,
+    ) -> sqlx::Result<Box<dyn HandlerTransaction>> {
+        // Cancelling a handler does not stop its statement, and a frozen process keeps its locks.
+        // So the server gets the same limit, unless the application has set its own.
+        let begin = format!(
+            "BEGIN; SELECT set_config(name, '{}', true)
+            FROM (VALUES ('statement_timeout'), ('idle_in_transaction_session_timeout')) AS limits (name)
+            WHERE current_setting(name) = '0'",
+            timeout.as_millis().clamp(1, i32::MAX as u128)
+        );
+        Ok(Box::new(self.pool.begin_with(AssertSqlSafe(begin)).await?))
     }
 }
 

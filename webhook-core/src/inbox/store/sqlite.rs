@@ -35,6 +35,7 @@ pub(in crate::inbox) static DIALECT: Dialect = Dialect {
     next_id: "NULL",
     in_lock_order: "",
     skip_locked: "",
+    expect_commit: "",
 };
 
 /// Keys are random, so commits dirty index pages all over. With a log of 64 MiB in place of the
@@ -77,10 +78,12 @@ impl Sqlite {
             .busy_timeout(BUSY_TIMEOUT)
             .locking_mode(SqliteLockingMode::Normal)
             .disable_statement_logging();
-        if ask(&options, "SELECT file FROM pragma_database_list WHERE name = 'main'")
-            .await?
-            .is_empty()
-        {
+        let file = ask(&options, "SELECT file FROM pragma_database_list WHERE name = 'main'").await;
+        let cannot_open = |cause| InboxError::CannotOpen {
+            path: options.get_filename().into(),
+            cause: Arc::new(cause),
+        };
+        if file.map_err(cannot_open)?.is_empty() {
             return Err(InboxError::NotDurable);
         }
         let durable = if switch_to_wal(&options).await? {
@@ -145,7 +148,7 @@ impl Store for Sqlite {
         Ok(Box::new(connection))
     }
 
-    async fn begin_for_handler(&self) -> sqlx::Result<Box<dyn HandlerTransaction>> {
+    async fn begin_for_handler(&self, _: Duration) -> sqlx::Result<Box<dyn HandlerTransaction>> {
         let mut place = Arc::clone(&self.handlers).lock_owned().await;
         let mut connection = match place.take() {
             Some(idle) => idle,
@@ -165,6 +168,7 @@ impl Store for Sqlite {
 struct HandlerConnection {
     sqlite: SqliteConnection,
     is_abandoned: Arc<AtomicBool>,
+    may_commit: Arc<AtomicBool>,
 }
 
 impl HandlerConnection {
@@ -173,15 +177,21 @@ impl HandlerConnection {
         const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
         let mut sqlite = pool.acquire().await?.detach();
         sqlite.run_script(CHECKPOINT_RARELY).await?;
-        let is_abandoned = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&is_abandoned);
-        let may_go_on = move || !flag.load(Ordering::Relaxed);
-        sqlite.lock_handle().await?.set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, may_go_on);
+        let [is_abandoned, may_commit] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+        let (stops, commits) = (Arc::clone(&is_abandoned), Arc::clone(&may_commit));
+        let mut handle = sqlite.lock_handle().await?;
+        handle.set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, move || {
+            !stops.load(Ordering::Relaxed)
+        });
+        // Some errors make SQLite end the transaction. If the handler goes on, its next writes
+        // must not commit on their own.
+        handle.set_commit_hook(move || commits.swap(false, Ordering::Relaxed));
+        drop(handle);
         // A handler is always in a transaction here. Having sqlx count one for good makes the
         // handler's own `begin` a savepoint.
         std::mem::forget(sqlite.begin().await?);
         sqlite.run_script("ROLLBACK").await?;
-        Ok(Self { sqlite, is_abandoned })
+        Ok(Self { sqlite, is_abandoned, may_commit })
     }
 }
 
@@ -205,6 +215,7 @@ impl HandlerTransaction for SqliteTransaction {
     }
 
     async fn commit(mut self: Box<Self>) -> sqlx::Result<()> {
+        self.connection.may_commit.store(true, Ordering::Relaxed);
         self.connection.sqlite.run_script("COMMIT").await?;
         *self.place = Some(self.connection);
         Ok(())

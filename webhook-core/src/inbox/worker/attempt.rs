@@ -3,7 +3,7 @@
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tracing::Instrument;
 
 use super::{
@@ -25,8 +25,8 @@ pub(super) struct Attempt {
     pub(super) claim: Claim,
     pub(super) store: Arc<dyn Store>,
     pub(super) settings: Settings,
-    /// Completes when the worker drops its end.
-    pub(super) cancelled: oneshot::Receiver<()>,
+    /// Moves on with each renewal, and closes when the worker takes the event back.
+    pub(super) held_until: watch::Receiver<tokio::time::Instant>,
 }
 
 impl Attempt {
@@ -83,7 +83,12 @@ impl Attempt {
         if further.is_some() && !claim.is_forced && stage.is_some_and(|own| !own.moves_money()) {
             return Ending::Superseded;
         }
-        let slot = Arc::new(Slot::new(Arc::clone(&self.store), claim.lease, stage));
+        let slot = Arc::new(Slot::new(
+            Arc::clone(&self.store),
+            claim.lease,
+            stage,
+            self.settings.handler_timeout,
+        ));
         let job = Job {
             event,
             id: EntryId(claim.lease.id),
@@ -104,7 +109,7 @@ impl Attempt {
             }
             () = tokio::time::sleep(handler_timeout) => failed(format!("the handler timed out after {handler_timeout:?}").into()),
             () = slot.has_blocked_writers_for(limit) => failed(format!("the handler held its SQLite transaction for over {limit:?}").into()),
-            _ = &mut self.cancelled => Some(Ending::Cancelled),
+            () = lease_lost(&mut self.held_until, &slot) => Some(Ending::Cancelled),
         };
         if let Some(ending) = interruption {
             slot.roll_back().await;
@@ -113,6 +118,19 @@ impl Attempt {
         match slot.commit().await {
             Ok(()) => Ending::Done(stage),
             Err(error) => Ending::Failed(HandlerError::from(error).0),
+        }
+    }
+}
+
+/// A worker that is cut off from the database must stop by its own clock, before another starts.
+async fn lease_lost(held_until: &mut watch::Receiver<tokio::time::Instant>, slot: &Slot) {
+    loop {
+        let end = *held_until.borrow_and_update();
+        match tokio::time::timeout_at(end, held_until.changed()).await {
+            Ok(Ok(())) => {}
+            // Nothing can renew the lease meanwhile, and nothing can take the event over.
+            Err(_) if slot.blocks_writers() => return std::future::pending().await,
+            Ok(Err(_)) | Err(_) => return,
         }
     }
 }

@@ -19,10 +19,16 @@ const CRASHES_TO_ISOLATE: i64 = 2;
 const WIDE_SCAN: usize = 256;
 
 /// The right to finish an event. The token changes whenever the event changes hands.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Lease {
     pub(super) id: i64,
     pub(super) token: i64,
+}
+
+impl Lease {
+    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
+        Ok(Self { id: row.int("id")?, token: row.int("token")? })
+    }
 }
 
 pub(super) struct Claim {
@@ -184,7 +190,7 @@ impl Claim {
 
     fn read(row: &dyn Row) -> sqlx::Result<Self> {
         Ok(Self {
-            lease: Lease { id: row.int("id")?, token: row.int("token")? },
+            lease: Lease::read(row)?,
             provider: row.text("provider")?.into(),
             source: row.text("source")?.into(),
             key: row.text("event_key")?.into(),

@@ -46,14 +46,15 @@ impl<P: Provider> Job<P> {
     ///
     /// SQLite has one writer, so nothing is acknowledged from this call until the handler returns,
     /// and after 1 s the handler is cancelled. Do slow work first, and write only through this.
+    /// Keep the job in the handler's own task: in another, nothing can cancel it.
     #[cfg(feature = "sqlite")]
-    pub async fn sqlite(&self) -> Result<Transaction<sqlx::SqliteConnection>, InboxError> {
+    pub async fn sqlite(&self) -> Result<Transaction<'_, sqlx::SqliteConnection>, InboxError> {
         self.slot.lend().await
     }
 
     /// The transaction in which this event is marked done. It commits if the handler returns `Ok`.
     #[cfg(feature = "postgres")]
-    pub async fn postgres(&self) -> Result<Transaction<sqlx::PgConnection>, InboxError> {
+    pub async fn postgres(&self) -> Result<Transaction<'_, sqlx::PgConnection>, InboxError> {
         self.slot.lend().await
     }
 }

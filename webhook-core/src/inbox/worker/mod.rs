@@ -80,6 +80,21 @@ impl Worker {
         self
     }
 
+    /// As [`handle`](Self::handle), giving the handler a clone of `state` with each job, as in
+    /// `async |state: AppState, job: novex::Job| { ... }`.
+    pub fn handle_with<S, P, F>(
+        self,
+        state: S,
+        handler: impl Fn(S, Job<P>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        P: Provider,
+        F: Future<Output = Result<(), HandlerError>> + Send + 'static,
+    {
+        self.handle(move |job| handler(state.clone(), job))
+    }
+
     /// Sets how many handlers run at once, from 1 to 1,000. The default is 16.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.settings.concurrency = handlers.clamp(1, 1000);
@@ -119,7 +134,7 @@ impl Worker {
     }
 
     /// Sets how long after a crash its events run again. A live worker renews its leases every
-    /// third of this. The default is 15 s.
+    /// third of this, and cancels its handlers if it cannot. The default is 15 s.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self
@@ -148,7 +163,7 @@ impl Worker {
     /// Runs until `shutdown` completes, then lets the running handlers finish.
     pub async fn run_until(self, shutdown: impl Future) {
         if let Err(error) = Run::new(&self).drive(Until::Shutdown, shutdown).await {
-            tracing::error!(%error, "the worker stopped with outcomes unrecorded; those events will run again");
+            tracing::error!(%error, "the worker has stopped; any event that it held will run again");
         }
     }
 

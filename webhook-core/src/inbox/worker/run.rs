@@ -4,7 +4,7 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::{
-    sync::oneshot,
+    sync::watch,
     task::{self, JoinError, JoinSet},
     time::{Instant, sleep, timeout},
 };
@@ -16,7 +16,7 @@ use super::{
     outcome::Outcome,
     settle,
 };
-use crate::inbox::{InboxError, link::Link};
+use crate::inbox::{InboxError, link::Link, query::milliseconds};
 
 /// How long a finished handler waits for the others, so that their outcomes share a commit.
 const LINGER: Duration = Duration::from_millis(5);
@@ -32,8 +32,8 @@ pub(super) enum Until {
 struct Running {
     lease: Lease,
     is_alone: bool,
-    /// Dropping this cancels the handler.
-    cancel: Option<oneshot::Sender<()>>,
+    /// Until when the lease is sure to hold. Dropping this cancels the handler.
+    held_until: Option<watch::Sender<Instant>>,
 }
 
 pub(super) struct Run<'a> {
@@ -70,6 +70,9 @@ impl<'a> Run<'a> {
         until: Until,
         shutdown: impl Future,
     ) -> Result<(), InboxError> {
+        if self.providers.is_empty() {
+            return Err(InboxError::NoHandler);
+        }
         let settings = self.worker.settings;
         let mut shutdown = pin!(shutdown.map(drop).fuse());
         let mut has_work = self.worker.inbox.0.has_work.subscribe();
@@ -80,7 +83,7 @@ impl<'a> Run<'a> {
             let is_past_grace =
                 self.stopping_since.is_some_and(|since| since.elapsed() >= settings.shutdown_grace);
             if is_past_grace {
-                self.running.values_mut().for_each(|running| running.cancel = None);
+                self.running.values_mut().for_each(|running| running.held_until = None);
             }
             has_work.mark_unchanged();
             if let Err(error) = self.step(until).await {
@@ -118,12 +121,15 @@ impl<'a> Run<'a> {
     }
 
     async fn step(&mut self, until: Until) -> Result<(), InboxError> {
-        let (settings, free, now) = (self.worker.settings, self.free_slots(), Instant::now());
+        let (settings, free) = (self.worker.settings, self.free_slots());
+        let mut transaction = self.link.begin_exclusive().await?;
+        // Read after the wait for the lock, and before the database dates any lease.
+        let now = Instant::now();
+        let held_until = now + Duration::from_millis(milliseconds(settings.lease).unsigned_abs());
         let should_renew = now - self.renewed_at >= settings.lease / 3;
         let should_recover =
             self.recovered_at.is_none_or(|last| now - last >= settings.poll_interval);
 
-        let mut transaction = self.link.begin_exclusive().await?;
         settle::record(&mut transaction, &self.unrecorded).await?;
         // Renewing comes before recovering, so that after an outage a worker keeps its own events.
         let mut still_held = None;
@@ -152,37 +158,40 @@ impl<'a> Run<'a> {
         self.unrecorded.clear();
         if let Some(held) = still_held {
             self.renewed_at = now;
-            let lost =
-                self.running.values_mut().filter(|running| !held.contains(&running.lease.id));
-            lost.for_each(|running| running.cancel = None);
+            for running in self.running.values_mut() {
+                running.held_until.take_if(|_| !held.contains(&running.lease));
+                running.held_until.iter().for_each(|sender| _ = sender.send_replace(held_until));
+            }
         }
         if should_recover {
             self.recovered_at = Some(now);
         }
-        claimed.claims.into_iter().for_each(|claim| self.start(claim));
+        claimed.claims.into_iter().for_each(|claim| self.start(claim, held_until));
         self.should_scan_again = claimed.has_parked && self.free_slots() > 0;
         Ok(())
     }
 
     fn free_slots(&self) -> usize {
-        let is_closed = self.stopping_since.is_some() || self.providers.is_empty();
-        if is_closed || self.running.values().any(|running| running.is_alone) {
+        if self.stopping_since.is_some() || self.running.values().any(|running| running.is_alone) {
             return 0;
         }
         self.worker.settings.concurrency - self.running.len()
     }
 
-    fn start(&mut self, claim: Claim) {
-        let (cancel, cancelled) = oneshot::channel();
-        let running =
-            Running { lease: claim.lease, is_alone: claim.must_run_alone, cancel: Some(cancel) };
+    fn start(&mut self, claim: Claim, held_until: Instant) {
+        let (sender, held_until) = watch::channel(held_until);
+        let running = Running {
+            lease: claim.lease,
+            is_alone: claim.must_run_alone,
+            held_until: Some(sender),
+        };
         let route = &self.worker.routes[claim.provider.as_str()];
         let store = Arc::clone(&self.worker.inbox.0.store);
         let task = self.tasks.spawn(route(Attempt {
             claim,
             store,
             settings: self.worker.settings,
-            cancelled,
+            held_until,
         }));
         self.running.insert(task.id(), running);
     }

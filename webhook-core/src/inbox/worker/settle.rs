@@ -6,7 +6,7 @@ use super::{claim::Lease, outcome::Outcome};
 use crate::{
     Stage,
     inbox::{
-        InboxError,
+        InboxError, State,
         link::Exclusive,
         query::{Query, milliseconds},
     },
@@ -64,21 +64,23 @@ pub(super) async fn record(
     wake_next(transaction, outcomes.iter().map(|outcome| outcome.lease.id).collect()).await
 }
 
-/// Extends `leases`, and gives the ids of those that are still held.
+/// Extends `leases`, and gives those that are still held.
 pub(super) async fn renew(
     transaction: &mut Exclusive<'_>,
     leases: Vec<Lease>,
     length: Duration,
-) -> Result<Vec<i64>, InboxError> {
+) -> Result<Vec<Lease>, InboxError> {
     const RENEW: &str = "
         WITH held (held_id, held_token) AS (?)
         UPDATE webhook_inbox SET lease_until = {now} + ? FROM held
-        WHERE id = held_id AND token = held_token AND lease_until IS NOT NULL RETURNING id";
+        WHERE id = held_id AND token = held_token AND lease_until IS NOT NULL RETURNING id, token";
     if leases.is_empty() {
         return Ok(Vec::new());
     }
     let leases = leases.into_iter().map(|lease| [lease.id.into(), lease.token.into()]);
-    transaction.fetch_ids(Query::new(RENEW).table(leases).bind(milliseconds(length))).await
+    let held =
+        transaction.fetch(Query::new(RENEW).table(leases).bind(milliseconds(length))).await?;
+    held.iter().map(|row| Ok(Lease::read(&**row)?)).collect()
 }
 
 /// Takes back the events of workers that crashed or stalled.
@@ -89,20 +91,27 @@ pub(super) async fn recover(transaction: &mut Exclusive<'_>) -> Result<(), Inbox
         UPDATE webhook_inbox
         SET state = CASE WHEN crashes + 1 < ? THEN 'new' ELSE 'dead' END, crashes = crashes + 1,
             last_error = 'its worker crashed, or stalled until its lease ran out'
-        WHERE id IN (?) AND state = 'running' RETURNING id";
+        WHERE id IN (?) AND state = 'running' RETURNING id, provider, state";
     const RELEASE: &str =
         "UPDATE webhook_inbox SET lease_until = NULL, token = token + 1 WHERE id IN (?)";
 
-    let expired = transaction.fetch_ids(Query::new(EXPIRED)).await?;
+    let expired = transaction.fetch(Query::new(EXPIRED)).await?;
+    let expired = expired.iter().map(|row| row.int("id")).collect::<Result<Vec<_>, _>>()?;
     if expired.is_empty() {
         return Ok(());
     }
-    let interrupted = transaction
-        .fetch_ids(Query::new(INTERRUPT).bind(CRASHES_TO_DIE).ids(expired.clone()))
-        .await?;
-    if !interrupted.is_empty() {
-        tracing::warn!(ids = ?interrupted, "these events' leases ran out");
-        metrics::counter!("webhook_leases_expired_total").increment(interrupted.len() as u64);
+    for row in
+        transaction.fetch(Query::new(INTERRUPT).bind(CRASHES_TO_DIE).ids(expired.clone())).await?
+    {
+        let (id, provider) = (row.int("id")?, row.text("provider")?.to_owned());
+        metrics::counter!("webhook_leases_expired_total").increment(1);
+        if State::read(&*row)? == State::Dead {
+            tracing::error!(id, provider, "the event is dead: its worker kept crashing");
+            metrics::counter!("webhook_jobs_total", "provider" => provider, "outcome" => "dead")
+                .increment(1);
+        } else {
+            tracing::warn!(id, provider, "the event's lease ran out, and it will run again");
+        }
     }
     transaction.fetch(Query::new(RELEASE).ids(expired.clone())).await?;
     wake_next(transaction, expired).await

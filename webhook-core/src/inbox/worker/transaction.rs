@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{Mutex, Notify, OwnedMappedMutexGuard, OwnedMutexGuard};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, SetOnce};
 
 use super::claim::Lease;
 use crate::{
@@ -21,17 +21,19 @@ use crate::{
     },
 };
 
-/// How long the worker waits to get the transaction back, and then for the database to end it.
+/// How long the worker waits for the database to mark an event done, and to commit.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(10);
+/// A rollback queues behind any statement that the handler left running, and goes on without us.
+const ROLLBACK_WAIT: Duration = Duration::from_secs(1);
 const TAKEN_OVER: InboxError =
     InboxError::NoTransaction("the lease ran out, and the event is another worker's now");
 
 /// A job's open transaction. Run queries on it with `.execute(&mut *transaction)`.
 ///
 /// The worker commits it or rolls it back; dropping this only hands it back.
-pub struct Transaction<C>(OwnedMappedMutexGuard<Stand, C>);
+pub struct Transaction<'job, C>(MappedMutexGuard<'job, C>);
 
-impl<C> Deref for Transaction<C> {
+impl<C> Deref for Transaction<'_, C> {
     type Target = C;
 
     fn deref(&self) -> &C {
@@ -39,13 +41,13 @@ impl<C> Deref for Transaction<C> {
     }
 }
 
-impl<C> DerefMut for Transaction<C> {
+impl<C> DerefMut for Transaction<'_, C> {
     fn deref_mut(&mut self) -> &mut C {
         &mut self.0
     }
 }
 
-impl<C> fmt::Debug for Transaction<C> {
+impl<C> fmt::Debug for Transaction<'_, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transaction").finish_non_exhaustive()
     }
@@ -62,35 +64,42 @@ pub(super) struct Slot {
     store: Arc<dyn Store>,
     lease: Lease,
     stage: Option<Stage>,
-    stand: Arc<Mutex<Stand>>,
-    blocks_writers: Notify,
+    stand: Mutex<Stand>,
+    handler_timeout: Duration,
+    blocks_writers: SetOnce<()>,
 }
 
 impl Slot {
-    pub(super) fn new(store: Arc<dyn Store>, lease: Lease, stage: Option<Stage>) -> Self {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        lease: Lease,
+        stage: Option<Stage>,
+        handler_timeout: Duration,
+    ) -> Self {
         Self {
             store,
             lease,
             stage,
-            stand: Arc::new(Mutex::new(Stand::NotAsked)),
-            blocks_writers: Notify::new(),
+            stand: Mutex::new(Stand::NotAsked),
+            handler_timeout,
+            blocks_writers: SetOnce::new(),
         }
     }
 
-    pub(super) async fn lend<C: Any>(&self) -> Result<Transaction<C>, InboxError> {
-        let mut stand = Arc::clone(&self.stand).try_lock_owned().map_err(|_| {
+    pub(super) async fn lend<C: Any>(&self) -> Result<Transaction<'_, C>, InboxError> {
+        let mut stand = self.stand.try_lock().map_err(|_| {
             InboxError::NoTransaction("it is in use: drop the first handle before asking again")
         })?;
         if matches!(*stand, Stand::NotAsked) {
-            let mut transaction = self.store.begin_for_handler().await?;
+            let mut transaction = self.store.begin_for_handler(self.handler_timeout).await?;
             if self.store.dialect().has_one_writer {
                 // Writing first takes the lock, so the handler's reads cannot go stale under it.
                 self.mark_done(&mut *transaction).await?;
-                self.blocks_writers.notify_one();
+                let _ = self.blocks_writers.set(());
             }
             *stand = Stand::Open(transaction);
         }
-        let connection = OwnedMutexGuard::try_map(stand, |stand| match stand {
+        let connection = MutexGuard::try_map(stand, |stand| match stand {
             Stand::Open(transaction) => (transaction.session() as &mut dyn Any).downcast_mut(),
             Stand::NotAsked | Stand::Ended => None,
         });
@@ -100,9 +109,13 @@ impl Slot {
         })
     }
 
+    pub(super) fn blocks_writers(&self) -> bool {
+        self.blocks_writers.initialized()
+    }
+
     /// Completes when the transaction has kept all other writers waiting for `limit`.
     pub(super) async fn has_blocked_writers_for(&self, limit: Duration) {
-        self.blocks_writers.notified().await;
+        self.blocks_writers.wait().await;
         tokio::time::sleep(limit).await;
     }
 
@@ -117,10 +130,13 @@ impl Slot {
     }
 
     pub(super) async fn roll_back(&self) {
-        if let Ok(Some(transaction)) = self.take_back()
-            && let Err(error) = within(ENDING_TIMEOUT, transaction.roll_back()).await
-        {
-            tracing::debug!(%error, "the rollback failed; the transaction ends with its connection");
+        match self.take_back() {
+            // If this fails, dropping the transaction has ended it or soon will.
+            Ok(Some(transaction)) => _ = within(ROLLBACK_WAIT, transaction.roll_back()).await,
+            Ok(None) => {}
+            Err(_) => tracing::error!(
+                "the handler moved its job to another task, where its transaction stays open"
+            ),
         }
     }
 
@@ -140,7 +156,7 @@ impl Slot {
     async fn mark_done(&self, transaction: &mut dyn HandlerTransaction) -> Result<(), InboxError> {
         const MARK_DONE: &str = "
             UPDATE webhook_inbox SET state = 'done', finished_at = {now}, stage = ?, stage_rank = ?
-            WHERE id = ? AND token = ? AND state = 'running' RETURNING id";
+            WHERE id = ? AND token = ? AND state = 'running' RETURNING id{expect_commit}";
         let query = Query::new(MARK_DONE)
             .bind(self.stage.map(Stage::name))
             .bind(self.stage.map(Stage::rank));
