@@ -61,12 +61,18 @@ pub async fn by_worker(inbox: &Inbox, has_effect: bool) -> Result<f64> {
         async move {
             match (has_effect, is_sqlite) {
                 (false, _) => {}
-                (true, true) => drop(
-                    sqlx::query(EFFECT).bind(&job.key).execute(&mut *job.sqlite().await?).await?,
-                ),
-                (true, false) => drop(
-                    sqlx::query(EFFECT).bind(&job.key).execute(&mut *job.postgres().await?).await?,
-                ),
+                (true, true) => {
+                    _ = sqlx::query(EFFECT)
+                        .bind(&job.key)
+                        .execute(&mut *job.sqlite().await?)
+                        .await?
+                }
+                (true, false) => {
+                    _ = sqlx::query(EFFECT)
+                        .bind(&job.key)
+                        .execute(&mut *job.postgres().await?)
+                        .await?
+                }
             }
             Ok(())
         }

@@ -77,10 +77,11 @@ impl Database {
 
 pub async fn execute(inbox: &Inbox, sql: String) -> Result<()> {
     let script = sqlx::raw_sql(AssertSqlSafe(sql));
-    Ok(match inbox.sqlite_pool() {
-        Some(pool) => script.execute(pool).await.map(drop)?,
-        None => script.execute(inbox.postgres_pool().unwrap()).await.map(drop)?,
-    })
+    match inbox.sqlite_pool() {
+        Some(pool) => _ = script.execute(pool).await?,
+        None => _ = script.execute(inbox.postgres_pool().unwrap()).await?,
+    }
+    Ok(())
 }
 
 async fn on_postgres(sql: String) -> Result<()> {

@@ -41,6 +41,10 @@ pub async fn audit<P: Profile>(secret: &str, target: Target) -> Report {
             _ => fix,
         };
         checks.push(Check { name, passed, sent, delivery, answer, fix });
+        if !checks[0].passed {
+            // An endpoint that refuses everything would pass the checks for refusals.
+            break;
+        }
     }
     Report { provider: P::NAME, checks }
 }
@@ -114,7 +118,7 @@ fn cases<P: Profile>(secret: &str) -> Vec<Case> {
             "refuses a future event",
             "a payment signed an hour from now",
             Flaw::Future,
-            "Check the timestamp in both directions: compare the absolute difference with 300 s.",
+            "Check the timestamp in both directions: compare the absolute difference with 300 s. Fluxis's own sample does not.",
         ),
         Case::accepts(
             "accepts a duplicate",
@@ -172,7 +176,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Every check, in the order made.
+    /// Every check, in the order made. If the genuine event was not accepted, that is the only one.
     pub fn checks(&self) -> &[Check] {
         &self.checks
     }
@@ -206,6 +210,11 @@ impl fmt::Display for Report {
                     "\n  FAIL  {name}\n        sent: {sent}\n        got:  {answer}\n        fix:  {fix}"
                 )?,
             }
+        }
+        if total == 1 {
+            f.write_str(
+                "\n  The other checks were not tried: they mean nothing until this one passes.",
+            )?;
         }
         Ok(())
     }

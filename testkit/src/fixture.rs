@@ -88,6 +88,7 @@ impl<P: Profile> Fixture<P> {
 
     /// As [`set`](Self::set), with an error for a path that names no place.
     pub fn try_set(mut self, path: &str, value: Value) -> Result<Self, FixtureError> {
+        P::keep_consistent(&mut self.json, path, &value);
         *json::place(&mut self.json, path).ok_or_else(|| FixtureError::BadPath(path.into()))? =
             value;
         self.has_fixed_time |= P::LAYOUT.time == Some(path);
@@ -130,11 +131,11 @@ impl<P: Profile> Fixture<P> {
         Self { delivery_id: id.into(), ..self }
     }
 
-    pub(crate) fn stamped(mut self, time: Timestamp) -> Self {
-        if let Some(place) = P::LAYOUT.time.and_then(|path| json::place(&mut self.json, path)) {
-            *place = P::write_time(time).into();
-        }
-        self
+    pub(crate) fn stamped(self, time: Timestamp) -> Self {
+        let (Some(path), has_fixed_time) = (P::LAYOUT.time, self.has_fixed_time) else {
+            return self;
+        };
+        Self { has_fixed_time, ..self.set(path, P::write_time(time)) }
     }
 
     /// The value at a dotted path, or `null`.

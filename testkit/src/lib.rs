@@ -23,9 +23,9 @@ pub use profiles::fluxis;
 pub use profiles::nexiuz;
 #[cfg(feature = "novex")]
 pub use profiles::novex;
-pub use proptest;
 pub use signed::{Flaw, Signed};
 pub use target::{Answer, Target, TargetError};
+pub use {proptest, serde_json};
 
 /// For the command line.
 #[doc(hidden)]

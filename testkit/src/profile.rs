@@ -54,6 +54,9 @@ pub trait Profile: Api {
     fn event_name(event: &Fixture<Self>) -> &str {
         event.event_type()
     }
+    /// Changes the fields that follow from the one at `path`, which is about to become `value`.
+    #[doc(hidden)]
+    fn keep_consistent(_event: &mut Value, _path: &str, _value: &Value) {}
     #[doc(hidden)]
     fn write_time(time: Timestamp) -> String {
         format!("{time:.0}")

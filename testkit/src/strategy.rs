@@ -1,4 +1,4 @@
-//! [proptest] strategies for any provider. Each provider's module has them without the type parameter.
+//! Proptest strategies for any provider. Each provider's module has them with no type parameter.
 //!
 //! They shrink towards a single ordinary payment, delivered once and in order.
 

@@ -33,6 +33,9 @@ macro_rules! profile_api {
 
             use super::*;
 
+            /// What happened to a few payments, and one order in which their webhooks could arrive.
+            pub type History = $crate::strategy::History<$provider>;
+
             /// Any documented event.
             pub fn events() -> impl Strategy<Value = Fixture> {
                 $crate::strategy::events()
@@ -49,7 +52,7 @@ macro_rules! profile_api {
             }
 
             /// The whole lives of a few payments, with a shuffled and duplicated order of delivery.
-            pub fn histories() -> impl Strategy<Value = $crate::strategy::History<$provider>> {
+            pub fn histories() -> impl Strategy<Value = History> {
                 $crate::strategy::histories()
             }
         }

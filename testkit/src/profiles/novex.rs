@@ -31,6 +31,7 @@ profile_api!(Novex {
     withdrawal_rejected = "withdrawal.rejected",
 });
 
+const SAMPLE_TIME: &str = "2026-08-07T14:35:02-03:00";
 const API_KEY: &str = "testkit-novex-key";
 
 impl Profile for Novex {
@@ -72,7 +73,7 @@ impl Profile for Novex {
         let (object, status) = name.split_once('.').unwrap_or_default();
         let reference = (serial % 1_000_000).to_string();
         let paid_at = matches!(status, "paid" | "disputed" | "refunded" | "chargeback")
-            .then_some("2026-08-07T14:35:02-03:00");
+            .then_some(SAMPLE_TIME);
         let data = match object {
             "withdrawal" => json!({
                 "object": object, "id": short_id("wd", serial), "status": status,
@@ -87,7 +88,31 @@ impl Profile for Novex {
                 "metadata": { "canal": "web" },
             }),
         };
-        json!({ "id": short_id("evt", serial), "object": "event", "type": name, "data": data })
+        json!({ "id": short_id("evt", serial), "object": "event", "type": name, "created_at": SAMPLE_TIME, "data": data })
+    }
+
+    /// A field that was set to something else no longer follows.
+    fn keep_consistent(event: &mut Value, path: &str, value: &Value) {
+        let number = |name| event["data"][name].as_i64();
+        let net = |amount: Option<i64>, fee: Option<i64>| {
+            Value::from(amount.zip(fee).map(|(amount, fee)| amount.saturating_sub(fee)))
+        };
+        let (amount, fee) = (number("amount"), number("fee_amount"));
+        let (followers, old, new): (&[_], _, _) = match path {
+            "created_at" => {
+                (&["paid_at", "available_at"], event["created_at"].clone(), value.clone())
+            }
+            "data.amount" => (&["net_amount"], net(amount, fee), net(value.as_i64(), fee)),
+            "data.fee_amount" => (&["net_amount"], net(amount, fee), net(amount, value.as_i64())),
+            _ => return,
+        };
+        for name in followers {
+            if let Some(field) =
+                event["data"].get_mut(name).filter(|field| **field == old && !old.is_null())
+            {
+                field.clone_from(&new);
+            }
+        }
     }
 
     fn write_time(time: Timestamp) -> String {

@@ -140,7 +140,11 @@ async fn each_common_flaw_fails_its_own_check<P: Profile>() {
 #[tokio::test]
 async fn each_providers_own_flaws_are_found() {
     assert_eq!(failures::<novex::Novex>(Bug::TrimsBody).await, ["accepts unusual whitespace"]);
-    assert_eq!(failures::<novex::Novex>(Bug::ReprintsJson).await[0], "accepts a genuine event");
+    let refuses_all = audit_with::<novex::Novex>(Bug::ReprintsJson).await.to_string();
+    assert!(
+        refuses_all.contains("FAIL  accepts a genuine") && !refuses_all.contains("  ok  "),
+        "{refuses_all}"
+    );
     assert_eq!(
         failures::<nexiuz::Nexiuz>(Bug::FirstSignatureOnly).await,
         ["accepts its signature second of two"]

@@ -57,6 +57,7 @@ async fn what_sign_prints_verifies<P: Profile>() {
 async fn a_header_dump_is_read_however_it_was_saved() {
     let secret = testkit::nexiuz::SECRET;
     let signed = sign("nexiuz", secret, BODY).await;
+    assert!(signed.ends_with("content-type: application/json\n"), "curl would send a form");
     let headers: Vec<_> = signed.lines().map(|line| line.split_once(": ").unwrap()).collect();
     let each = |write: fn(&str, &str) -> String| {
         headers.iter().map(|(name, value)| write(name, value)).collect::<String>()
@@ -82,6 +83,7 @@ async fn a_header_dump_is_read_however_it_was_saved() {
             each(|n, v| format!("{n}\n{v}\n"))
         ),
         each(|n, v| format!("{n}\t{v}\r")),
+        format!("{{\n  host: 'localhost',\n{}}}", each(|n, v| format!("  '{n}': '{v}',\n"))),
         format!("{{{}\"a\":1}}", each(|n, v| format!("{n:?}:[{v:?}],"))),
         format!(
             "{{\"Request Headers\":{{\"headers\":[{}{{}}]}}}}",

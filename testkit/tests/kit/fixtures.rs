@@ -104,6 +104,18 @@ fn any_field_can_be_set_or_left_out() {
 }
 
 #[test]
+fn a_novex_charge_stays_consistent_unless_told_otherwise() {
+    let (time, other) = ("2027-01-02T10:00:00-03:00", "2027-02-01T10:00:00-03:00");
+    let charge = testkit::novex::charge_paid()
+        .set("data.available_at", other)
+        .at(time.parse().unwrap())
+        .set("data.amount", 1000);
+    assert_eq!([charge.get("data.paid_at"), charge.get("data.available_at")], [time, other]);
+    assert_eq!(charge.get("data.net_amount"), 871);
+    assert_eq!(charge.set("data.net_amount", 1).set("data.amount", 2000).get("data.net_amount"), 1);
+}
+
+#[test]
 fn a_request_has_the_providers_headers_and_key_order() {
     let request = testkit::novex::charge_paid()
         .set("id", "evt_1")

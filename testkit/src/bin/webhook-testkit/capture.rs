@@ -42,6 +42,7 @@ impl Action for Sign {
         {
             println!("{name}: {}", String::from_utf8_lossy(value.as_bytes()));
         }
+        println!("content-type: application/json");
         Ok(true)
     }
 }

@@ -1,5 +1,7 @@
 //! Reads headers as people capture them.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 /// Takes `name: value` lines, also from `curl -v` and "Copy as cURL"; a browser's table, with each
@@ -47,7 +49,7 @@ fn from_lines(text: &str, headers: &mut Vec<(String, String)>) {
         .flat_map(|piece| piece.split(" --header "));
     let mut lines = pieces.map(undecorate).filter(|line| !line.is_empty()).peekable();
     while let Some(line) = lines.next() {
-        let (name, value) = line.split_once([':', '\t']).unwrap_or((line, ""));
+        let (name, value) = line.split_once([':', '\t']).unwrap_or((&line, ""));
         let (name, value) = (name.trim(), value.trim());
         // The names that the schemes use all have a hyphen, which tells them from a lone value.
         if !name.contains('-') && value.is_empty() || http::HeaderName::try_from(name).is_err() {
@@ -58,8 +60,10 @@ fn from_lines(text: &str, headers: &mut Vec<(String, String)>) {
                 !next.contains(": ") && !next.ends_with(':') && !names_a_signed_header(next)
             })
         };
-        let value =
-            Some(value).filter(|value| !value.is_empty()).or_else(below).unwrap_or_default();
+        let value = Some(Cow::from(value))
+            .filter(|value| !value.is_empty())
+            .or_else(below)
+            .unwrap_or_default();
         headers.push((name.into(), value.into()));
     }
 }
@@ -70,13 +74,14 @@ fn names_a_signed_header(line: &str) -> bool {
 }
 
 /// Drops curl's `>` and `<`, and a shell's option and quotes.
-fn undecorate(line: &str) -> &str {
+fn undecorate(line: &str) -> Cow<'_, str> {
     let line = line.trim().trim_start_matches(['>', '<']).trim_start();
     let line = line.strip_prefix("-H ").unwrap_or(line).trim_start().trim_start_matches('^');
-    match line.chars().next() {
-        Some(quote @ ('\'' | '"')) => {
-            line[1..].split(quote).next().unwrap_or_default().trim_end_matches('^')
-        }
-        _ => line,
+    let Some(quote @ ('\'' | '"')) = line.chars().next() else { return line.into() };
+    match line[1..].split(quote).collect::<Vec<_>>()[..] {
+        // A map as Node or Python prints it.
+        [name, colon, value, ..] if colon.trim() == ":" => format!("{name}: {value}").into(),
+        [quoted, ..] => quoted.trim_end_matches('^').into(),
+        [] => line.into(),
     }
 }

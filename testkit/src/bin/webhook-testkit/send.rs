@@ -1,6 +1,6 @@
 //! `trigger` and `audit`, which send correctly signed fake payments.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 use testkit::{__private::EMIT_PATH, Fixture, Profile, Signed, Target, TargetError};
@@ -49,7 +49,13 @@ impl Action for Trigger {
             .set
             .iter()
             .try_fold(Fixture::<P>::named(&self.event)?, |event, change| apply(event, change))?;
-        let Some(url) = &self.to else { return emit_through_mock(&event, self.via).await };
+        let Some(url) = &self.to else {
+            ensure!(
+                secrets.0.is_none(),
+                "--secret needs --to: a mock signs with each endpoint's own secret"
+            );
+            return emit_through_mock(&event, self.via).await;
+        };
         let target = self.remote.target(url)?;
         let answer = target.send(&event.signed(secrets.first::<P>()?.expose()), P::DEADLINE).await;
         let is_delivered = answer.status.is_some_and(P::is_delivered);
@@ -105,10 +111,13 @@ async fn emit_through_mock<P: Profile>(
         .and_then(|body| body["endpoints"].as_u64());
     let endpoints =
         endpoints.with_context(|| format!("is `serve {}` running there? {answer}", P::NAME))?;
-    println!(
-        "{} happened, and is on its way to {endpoints} endpoint(s); `serve` prints each attempt",
-        event.resource_id().escape_debug()
-    );
+    let id = event.resource_id().escape_debug();
+    match endpoints {
+        0 => println!(
+            "{id} is recorded, and was sent nowhere: no active endpoint takes this event, or the provider never sends it"
+        ),
+        _ => println!("{id} is on its way to {endpoints} endpoint(s); `serve` prints each attempt"),
+    }
     Ok(true)
 }
 
