@@ -37,7 +37,12 @@ async fn calls_can_be_spawned() {
             novex.request(Method::GET, "x").send::<u8>().await.err(),
         ]
     });
-    assert_eq!(errors.await.unwrap().map(|error| error.unwrap().kind()), [ErrorKind::NotFound; 11]);
+    // At Fluxis it is the login that gets the 404, which must not read as a missing endpoint.
+    let [missing, no_login] = [ErrorKind::NotFound, ErrorKind::Config];
+    assert_eq!(
+        errors.await.unwrap().map(|error| error.unwrap().kind()).to_vec(),
+        [&[missing; 3][..], &[no_login; 4], &[missing; 4]].concat()
+    );
 }
 
 #[tokio::test]
