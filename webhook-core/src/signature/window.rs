@@ -31,7 +31,6 @@ pub(super) fn check(
 
 #[inline]
 fn read_seconds(digits: &[u8]) -> Option<i64> {
-    // Digits alone, and few enough that the sum cannot overflow.
-    let is_number = (1..=18).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
-    is_number.then(|| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+    // `parse` alone would take a leading `+`.
+    str::from_utf8(digits).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }
