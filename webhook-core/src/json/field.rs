@@ -11,9 +11,9 @@ use serde::{
         value::{MapAccessDeserializer, SeqAccessDeserializer},
     },
 };
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::RawJson;
+use super::{RawJson, raw::with_text};
 
 /// Ample for the 29 digits of a [`Decimal`], with a sign, a point and an exponent.
 const MAX_AMOUNT_BYTES: usize = 64;
@@ -97,7 +97,7 @@ pub fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decim
 pub fn inferred_amount<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Decimal>, D::Error> {
-    Ok(exact_decimal(<&RawValue>::deserialize(deserializer)?.get()))
+    with_text(deserializer, exact_decimal)
 }
 
 /// A field whose type is inferred: if the guess is wrong it is `None`, and the rest is still read.
@@ -109,12 +109,10 @@ pub fn inferred<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 }
 
 /// As [`inferred`] for an object that may be large, or that a `Value` could not hold.
-///
-/// It borrows from the JSON text, so it needs `from_str` or `from_slice`.
 pub fn inferred_object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    Ok(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).unwrap_or(None))
+    with_text(deserializer, |json| serde_json::from_str(json).unwrap_or(None))
 }
 
 /// Offers a `T` whatever value is there, and has consumed it even if `T` refuses.

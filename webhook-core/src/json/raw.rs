@@ -2,9 +2,10 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{MapAccess, Visitor},
+    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+    ser::SerializeStruct,
 };
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::ParseError;
 
@@ -34,7 +35,7 @@ impl RawJson {
     }
 
     /// An object's members in order, each value as it was written. `None` for any other JSON.
-    fn members(&self) -> Option<Vec<(String, &RawValue)>> {
+    fn members(&self) -> Option<Vec<(String, Self)>> {
         serde_json::Deserializer::from_str(&self.0).deserialize_map(Members).ok()
     }
 }
@@ -42,7 +43,7 @@ impl RawJson {
 struct Members;
 
 impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, &'de RawValue)>;
+    type Value = Vec<(String, RawJson)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
@@ -76,66 +77,74 @@ impl fmt::Debug for RawJson {
 
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.members() {
-            // Written as one `RawValue`, an object could not be flattened or given a tag.
-            Some(members) => serializer.collect_map(members),
-            None => {
-                self.parse::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
-            }
+        if let Some(members) = self.members() {
+            // Written in one piece, an object could not be flattened or given a tag.
+            return serializer
+                .collect_map(members.iter().map(|(key, value)| (key, Verbatim(value))));
         }
+        Verbatim(self).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for RawJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Box::<RawValue>::deserialize(OrBuffered(deserializer)).map(|raw| Self(raw.into()))
+        with_text(deserializer, Self::already_parsed)
     }
 }
 
-/// Lets a `RawValue` be read under `flatten` and tagged enums, as in a user's job type.
-/// There serde has buffered the value and the text is gone, so it is printed again.
-struct OrBuffered<T>(T);
+/// The name by which serde_json's `RawValue` asks for a value's text. We ask by it directly:
+/// `RawValue` scans the text twice, and refuses an object that has this as its first key, which
+/// a payer could put in a charge's metadata.
+const RAW_TEXT: &str = "$serde_json::private::RawValue";
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for OrBuffered<D> {
-    type Error = D::Error;
+struct Verbatim<'a>(&'a RawJson);
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_newtype_struct(name, Reprinting { name, visitor })
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_any(visitor)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct seq tuple tuple_struct map struct enum identifier ignored_any
+impl Serialize for Verbatim<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut raw = serializer.serialize_struct(RAW_TEXT, 1)?;
+        raw.serialize_field(RAW_TEXT, self.0.as_str().trim_ascii())?;
+        raw.end()
     }
 }
 
-struct Reprinting<V> {
-    name: &'static str,
-    visitor: V,
+/// Gives `read` the text of the next value, whatever its type.
+#[inline]
+pub(super) fn with_text<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    read: impl FnOnce(&str) -> T,
+) -> Result<T, D::Error> {
+    deserializer.deserialize_newtype_struct(RAW_TEXT, Text(read))
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Reprinting<V> {
-    type Value = V::Value;
+struct Text<F>(F);
+
+impl<'de, T, F: FnOnce(&str) -> T> Visitor<'de> for Text<F> {
+    type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.visitor.expecting(f)
+        f.write_str("any JSON")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, text: A) -> Result<V::Value, A::Error> {
-        self.visitor.visit_map(text)
+    fn visit_map<A: MapAccess<'de>>(self, mut raw: A) -> Result<T, A::Error> {
+        raw.next_key::<IgnoredAny>()?;
+        raw.next_value_seed(self)
     }
 
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, buffered: D) -> Result<V::Value, D::Error> {
-        Value::deserialize(buffered)?
-            .deserialize_newtype_struct(self.name, self.visitor)
-            .map_err(serde::de::Error::custom)
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(self.0(text))
+    }
+
+    /// Under `flatten` and tagged enums, as in a user's job type, serde has buffered the value and
+    /// the text is gone, so it is printed again.
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, buffered: D) -> Result<T, D::Error> {
+        Ok(self.0(&Value::deserialize(buffered)?.to_string()))
+    }
+}
+
+impl<'de, T, F: FnOnce(&str) -> T> DeserializeSeed<'de> for Text<F> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, text: D) -> Result<T, D::Error> {
+        text.deserialize_str(self)
     }
 }
