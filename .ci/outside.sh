@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Uses the crates as a new project would: by git URL (the last commit), then as packaged.
+# Uses the crates as a new project would: by git URL, then as packaged.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-repository=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-export CARGO_TARGET_DIR=$repository/target/outside CARGO_PROFILE_DEV_DEBUG=false
+export CARGO_TARGET_DIR=$PWD/target/outside CARGO_PROFILE_DEV_DEBUG=false
 
 # Usage: try_project <novex's source> <the testkit's source> [more manifest]
 try_project() {
@@ -15,6 +14,13 @@ try_project() {
   { sed "s|@NOVEX@|$1|; s|@TESTKIT@|$2|" .ci/outside/Cargo.toml.in; echo "${3:-}"; } >"$scratch/project/Cargo.toml"
   (cd "$scratch/project" && cargo test --quiet)
 }
+
+# A repository of its own, so that uncommitted changes and shallow checkouts are tested too.
+repository=$scratch/repository
+git init --quiet "$repository"
+git ls-files -z | xargs -0 cp --parents --no-dereference --target-directory "$repository"
+git -C "$repository" add --all
+git -C "$repository" -c user.name=CI -c user.email=ci@localhost commit --quiet --message Snapshot
 
 git_source="git = \"file://$repository\""
 try_project "$git_source" "$git_source"

@@ -200,7 +200,7 @@ fn floors() {
         unavoidable,
         "a pre-keyed HMAC",
         bare,
-        None,
+        Within(1.4),
     );
     const FLOOR: &str = "Floor (bare HMAC, skip the JSON)";
     duel(

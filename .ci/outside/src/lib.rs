@@ -40,8 +40,8 @@ async fn registers_receives_stores_and_handles() -> Outcome {
 async fn speaks_tls_with_both_rustls_back_ends_and_checks_the_certificate() -> Outcome {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
     let key = identity.signing_key.serialize_der().try_into()?;
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(ring)
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![identity.cert.der().clone()], key)?;
