@@ -143,9 +143,8 @@ impl Store for Sqlite {
 
     async fn connect(&self) -> sqlx::Result<Box<dyn Session>> {
         // If the file has been removed, an empty one must not quietly take its place.
-        let mut connection = self.durable.clone().create_if_missing(false).connect().await?;
-        connection.run_script(CHECKPOINT_RARELY).await?;
-        Ok(Box::new(connection))
+        let sqlite = self.durable.clone().create_if_missing(false).connect().await?;
+        Ok(Box::new(OwnConnection { sqlite, has_met_load: false }))
     }
 
     async fn begin_for_handler(&self, _: Duration) -> sqlx::Result<Box<dyn HandlerTransaction>> {
@@ -161,6 +160,29 @@ impl Store for Sqlite {
 
     async fn turn_to_write(&self) -> Turn {
         Some(Arc::clone(&self.writer).lock_owned().await)
+    }
+}
+
+/// Keeps the log short until it meets load, since a commit that extends the file syncs slower.
+struct OwnConnection {
+    sqlite: SqliteConnection,
+    has_met_load: bool,
+}
+
+#[async_trait]
+impl Session for OwnConnection {
+    async fn fetch(&mut self, query: &Query<'_>) -> sqlx::Result<Rows> {
+        const BUSY_BATCH_ROWS: usize = 8;
+        let is_busy = |argument: &Argument<'_>| matches!(argument, Argument::Table { width, values } if values.len() / width >= BUSY_BATCH_ROWS);
+        if !self.has_met_load && query.arguments.iter().any(is_busy) {
+            self.sqlite.run_script(CHECKPOINT_RARELY).await?;
+            self.has_met_load = true;
+        }
+        self.sqlite.fetch(query).await
+    }
+
+    async fn run_script(&mut self, sql: &str) -> sqlx::Result<()> {
+        self.sqlite.run_script(sql).await
     }
 }
 
