@@ -93,10 +93,7 @@ impl Sqlite {
             options.journal_mode(SqliteJournalMode::Delete).synchronous(SqliteSynchronous::Extra)
         };
         // A batch has one statement for each number of rows.
-        let durable = durable
-            .statement_cache_capacity(512)
-            .pragma("cache_size", "-32768")
-            .pragma("temp_store", "MEMORY");
+        let durable = durable.statement_cache_capacity(512).pragma("temp_store", "MEMORY");
         Ok(Self {
             pool,
             durable,
