@@ -9,7 +9,7 @@
 //! | verify and sign | [`signature`] |
 //! | read an event's JSON | [`json`], [`id!`], [`open_enum!`] |
 //! | call a provider's API | `client` (feature `client` or `native-tls`) |
-//! | answer deliveries | `receiver` (features `tower`, `axum`) |
+//! | answer deliveries | `receiver` (features `axum`, `sqlite`, `postgres`) |
 //! | store and handle events | `inbox` (features `sqlite`, `postgres`) |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -25,6 +25,7 @@ pub mod json;
 mod macros;
 mod provider;
 #[cfg(any(feature = "axum", feature = "__inbox"))]
+#[cfg_attr(docsrs, doc(cfg(any(feature = "axum", feature = "sqlite", feature = "postgres"))))]
 pub mod receiver;
 mod secret;
 pub mod signature;
