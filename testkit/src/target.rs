@@ -16,7 +16,7 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout};
 use tower::{Service, ServiceExt};
 use url::{Position, Url};
-use webhook_core::client::is_loopback;
+use webhook_core::client::{http_client, is_loopback};
 
 use crate::Signed;
 
@@ -81,14 +81,8 @@ impl Target {
 
     fn over_http(url: Url) -> Self {
         // Providers do not follow redirects, and one could lead off this machine.
-        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if is_loopback(&url) {
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder.build().map_err(root_cause);
+        let client =
+            http_client(Some(reqwest::Client::builder()), &url).map_err(|error| error.to_string());
         let sender: Sender = Arc::new(move |request| {
             let (head, body) = request.into_parts();
             let request = client

@@ -27,5 +27,5 @@ pub use replace::{Replace, RetirementEvidence};
 pub use request::Request;
 pub use reqwest;
 pub use retry::Retry;
-pub use target::{is_loopback, same_url};
+pub use target::{http_client, is_loopback, same_url};
 pub use transport::Transport;

@@ -59,7 +59,8 @@ pub(super) fn push_segment(path: &mut String, segment: &str) -> Result<(), Error
 }
 
 /// A client for `url` that never redirects and never repeats a request by itself.
-pub(super) fn http_client(
+#[doc(hidden)]
+pub fn http_client(
     builder: Option<reqwest::ClientBuilder>,
     url: &Url,
 ) -> Result<reqwest::Client, Error> {
