@@ -36,7 +36,7 @@ done
 try_project 'version = "*"' 'version = "*"' "$patches"
 
 cargo install --quiet --locked --debug --git "file://$repository" --root "$scratch/tools" webhook-testkit --features cli
-export NOVEX_WEBHOOK_SECRET=whsec_outside
+export NOVEX_WEBHOOK_SECRET=whsec_anything
 echo '{"id":"evt_1","type":"installed"}' >"$scratch/body"
 "$scratch/tools/bin/webhook-testkit" sign novex --body "$scratch/body" >"$scratch/headers"
 "$scratch/tools/bin/webhook-testkit" verify novex --body "$scratch/body" --headers "$scratch/headers"

@@ -86,7 +86,7 @@ async fn novex_rotates_only_to_another_url() {
     let (mut terminal, id) = Terminal::<novex::Novex>::with_endpoint().await;
     assert!(terminal.run(&["rotate", &id]).await.unwrap_err().contains("repeated URL"));
     terminal.run(&["rotate", &id, "http://127.0.0.1:1/v2"]).await.unwrap();
-    terminal.secret = "whsec_another".into();
+    terminal.secret = "whsec_YW5vdGhlci1lbmRwb2ludHMtc2VjcmV0".into();
     assert!(terminal.run(&["test", &id]).await.unwrap_err().contains("not delivered: HTTP 401"));
 }
 

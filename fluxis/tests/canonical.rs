@@ -8,7 +8,7 @@ use fluxis::{
 };
 use serde::Deserialize;
 
-const SECRET: &str = "made-up-secret";
+const SECRET: &str = "made-up-secret-0123456789";
 const SIGNED_AT: Timestamp = Timestamp::constant(1_712_345_678, 0);
 
 fn canonical(form: CanonicalForm, json: &str) -> String {
@@ -65,7 +65,7 @@ fn the_documented_signed_string_is_what_we_sign() {
     // The HMAC of `signed`, computed with Python's `hmac`.
     let headers = [
         ("X-Request-Timestamp", "1712345678"),
-        ("X-Request-Signature", "a336bc9bd46cffbd49ec579a202a007595cdc64276b6c2736b5397c2bde12c00"),
+        ("X-Request-Signature", "3ead853b1ac8b280232159cc1d6c0269d291cce82b4eaaa2aec79d493f6fdebf"),
     ];
     assert!(verifier().verify(&headers, body.as_bytes()).is_ok());
 }

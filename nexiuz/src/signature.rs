@@ -1,10 +1,18 @@
 //! The Standard Webhooks scheme: `v1,<base64>` over `<id>.<timestamp>.<raw body>`.
 
-use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
+use base64::{
+    Engine, alphabet,
+    engine::general_purpose::{
+        GeneralPurpose, PAD_INDIFFERENT, STANDARD_PAD_INDIFFERENT as BASE64,
+    },
+};
+use secrecy::zeroize::Zeroizing;
 use webhook_core::{
     SecretError,
     http::HeaderName,
-    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, required_header, split},
+    signature::{
+        AuthError, Claim, Headers, Key, Scheme, Tag, after_prefix, required_header, split,
+    },
 };
 
 use crate::Nexiuz;
@@ -13,13 +21,22 @@ static ID: HeaderName = HeaderName::from_static("webhook-id");
 static TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");
 static SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 
+/// As lenient as Node's decoder, with which Nexiuz's sample reads a secret.
+const SECRET_BASE64: GeneralPurpose =
+    GeneralPurpose::new(&alphabet::STANDARD, PAD_INDIFFERENT.with_decode_allow_trailing_bits(true));
+
 impl Scheme for Nexiuz {
     const SECRET_VARIABLE: &'static str = "NEXIUZ_WEBHOOK_SECRET";
     const SIGNS_ID: bool = true;
 
     fn key(secret: &str) -> Result<Key, SecretError> {
-        let encoded = secret.strip_prefix("whsec_").unwrap_or(secret);
-        Key::new(BASE64.decode(encoded).map_err(|_| {
+        let from_url_alphabet = |byte| match byte {
+            b'-' => b'+',
+            b'_' => b'/',
+            other => other,
+        };
+        let encoded: Vec<_> = after_prefix(secret)?.bytes().map(from_url_alphabet).collect();
+        Key::new(SECRET_BASE64.decode(Zeroizing::new(encoded)).map_err(|_| {
             SecretError::Malformed(
                 "is not `whsec_` followed by base64: check that it was copied whole",
             )

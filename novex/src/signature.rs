@@ -3,7 +3,7 @@
 use webhook_core::{
     SecretError,
     http::HeaderName,
-    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, sole_value, split},
+    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, after_prefix, sole_value, split},
 };
 
 use crate::Novex;
@@ -15,13 +15,8 @@ impl Scheme for Novex {
 
     /// The key is the whole text, prefix included, although it looks like an encoded one.
     fn key(secret: &str) -> Result<Key, SecretError> {
-        match secret {
-            "whsec_" => Err(SecretError::Empty),
-            _ if secret.matches("whsec_").count() > 1 => {
-                Err(SecretError::Malformed("holds two secrets: separate them with a space"))
-            }
-            _ => Key::new(secret.into()),
-        }
+        after_prefix(secret)?;
+        Key::new(secret.into())
     }
 
     #[inline]

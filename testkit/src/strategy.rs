@@ -20,7 +20,8 @@ pub fn events<P: Profile>() -> impl Strategy<Value = Fixture<P>> {
 
 /// Any valid secret.
 pub fn secrets<P: Profile>() -> impl Strategy<Value = String> {
-    any::<[u8; 24]>().prop_map(P::make_secret)
+    // Shrinking would end in zeros, which a verifier refuses as a placeholder.
+    any::<[u8; 24]>().no_shrink().prop_map(P::make_secret)
 }
 
 /// A delivery that an endpoint with `secret` must refuse, with what is wrong with it.

@@ -81,6 +81,8 @@ async fn failures_exit_1_and_mistakes_exit_2() {
             2,
             "must look like",
         ),
+        (&["audit", "fluxis", "--url", &lax, "--secret", "changeme"], 2, "placeholder"),
+        (&["serve", "fluxis", "--to", &lax, "--secret", "# paste it here"], 2, "only a comment"),
         (&["trigger", "fluxis", "completed", "--to", &lax], 2, "set FLUXIS_WEBHOOK_SECRET"),
     ];
     for (arguments, expected_code, expected_text) in cases {

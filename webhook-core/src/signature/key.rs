@@ -6,7 +6,7 @@ use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 use super::Scheme;
-use crate::{Secret, SecretError, secret::pasting_flaw};
+use crate::{Secret, SecretError};
 
 /// An HMAC-SHA256 state, keyed once and wiped on drop.
 pub struct Key(Hmac<Sha256>);
@@ -22,10 +22,7 @@ impl Key {
     }
 
     pub(super) fn from_secret<S: Scheme>(secret: &Secret<S>) -> Result<Self, SecretError> {
-        match pasting_flaw(secret.expose()) {
-            Some(flaw) => Err(SecretError::Malformed(flaw)),
-            None => S::key(secret.expose()),
-        }
+        S::key(secret.checked()?)
     }
 
     /// The HMAC of `[<id>.]<timestamp>.<content>`, fed in parts so that nothing is copied.

@@ -19,3 +19,5 @@ pub use key::{Key, Tag};
 pub use scheme::{Claim, Scheme};
 pub use signer::Signer;
 pub use verifier::Verifier;
+
+pub use crate::secret::after_prefix;

@@ -13,7 +13,7 @@ pub trait Scheme: Sized + std::fmt::Debug + Send + Sync + 'static {
     /// Whether the delivery's id is the first part of what is signed.
     const SIGNS_ID: bool = false;
 
-    /// Turns a secret, already trimmed, into a key.
+    /// Turns a secret, already trimmed and found not to be guessable, into a key.
     fn key(secret: &str) -> Result<Key, SecretError>;
 
     /// Reads what the headers claim.

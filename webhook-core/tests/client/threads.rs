@@ -6,7 +6,7 @@ use novex::{Endpoints, ErrorKind, Replace, http::Method};
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    HOOK, TOKEN, nexiuz_at, novex, novex_builder,
+    HOOK, SECRET, TOKEN, nexiuz_at, novex, novex_builder,
     socket::{accept_request, closed_port, read_request},
 };
 
@@ -67,7 +67,7 @@ async fn clones_share_a_connection() {
 async fn a_spawned_probe_gives_up_at_the_providers_deadline() {
     let (port, url) = closed_port();
     let listener = port.listen(1).unwrap();
-    let probe = tokio::spawn(async move { novex::probe(&url, &novex::Secret::new(TOKEN)).await });
+    let probe = tokio::spawn(async move { novex::probe(&url, &novex::Secret::new(SECRET)).await });
     let _connection = accept_request(&listener).await;
     tokio::time::pause();
     let report = probe.await.unwrap().unwrap();

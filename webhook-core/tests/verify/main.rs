@@ -24,6 +24,7 @@ macro_rules! for_each_provider {
 
 mod environment;
 mod fixture;
+mod guessable;
 mod headers;
 mod identity;
 mod limits;

@@ -2,8 +2,6 @@
 
 use std::thread;
 
-use nexiuz::Nexiuz;
-use novex::Novex;
 use webhook_core::{
     Clock, Secret, SecretError,
     signature::{AuthError, Signer, Verifier},
@@ -137,11 +135,4 @@ fn a_badly_pasted_secret_says_what_is_wrong<P: Fixture>() {
         assert_says(&error, hint);
         assert!(!format!("{error} {error:?}").contains(&SECRET[6..14]), "{error}");
     }
-}
-
-#[test]
-fn two_secrets_joined_by_a_comma_are_refused_where_their_shape_is_known() {
-    let joined = format!("{SECRET},{SECOND_SECRET}");
-    assert_says(&Verifier::<Nexiuz>::new(&joined).unwrap_err(), "base64");
-    assert_says(&Verifier::<Novex>::new(&joined).unwrap_err(), "two secrets");
 }

@@ -86,7 +86,7 @@ impl Profile for Fluxis {
     type Client = Client;
     type State = Settings;
 
-    const SECRET: &'static str = "testkit-fluxis-webhook-secret";
+    const SECRET: &'static str = "testkit-fluxis-webhook-secret-01";
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "completed";
     #[rustfmt::skip]
