@@ -13,7 +13,7 @@ const TABLES: &str = "
         provider TEXT NOT NULL, resource_id TEXT NOT NULL, state TEXT NOT NULL, shipped BOOLEAN NOT NULL,
         PRIMARY KEY (provider, resource_id))";
 const ENTER: &str = "INSERT INTO ledger (provider, resource_id, event_type) VALUES ($1, $2, $3)";
-/// Shipping is keyed by the payment, not by the event: a won dispute makes a charge `paid` again.
+/// Shipping is keyed by the payment, not by the event: no provider promises one `paid` event only.
 const UPDATE_ORDER: &str = "
     INSERT INTO orders (provider, resource_id, state, shipped) VALUES ($1, $2, $3, $4)
     ON CONFLICT (provider, resource_id) DO UPDATE SET state = excluded.state, shipped = orders.shipped OR excluded.shipped";

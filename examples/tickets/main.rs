@@ -30,7 +30,7 @@ async fn app(verifier: Verifier, inbox: &Inbox) -> sqlx::Result<(Router, Worker)
 }
 
 async fn handle(job: Job) -> Result<(), HandlerError> {
-    // Keyed by the charge, so that a second `paid`, after a won dispute, issues no second ticket.
+    // Keyed by the charge, so that a second `paid` event, should one come, issues no second ticket.
     let (sql, charge) = match &job.event {
         Event::ChargePaid(paid) => {
             ("INSERT INTO tickets VALUES (?, true) ON CONFLICT DO NOTHING", &paid.charge)

@@ -7,7 +7,7 @@ use webhook_core::{
     Provider, Stage, Summary,
     http::StatusCode,
     id,
-    json::{self, ParseError, RawJson, field},
+    json::{self, Lenient, ParseError, RawJson, field},
     open_enum,
 };
 
@@ -98,7 +98,7 @@ pub enum Event {
 /// A payment request's new status. It carries no amount, no time and no id of its own.
 ///
 /// A test delivery is signed like a real one and may look like this: act only on a
-/// `payment_request_id` that you created.
+/// `payment_request_id` that you created. An optional field that has an odd value is `None`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PaymentUpdate {
     /// The payment request.
@@ -133,48 +133,36 @@ impl Event {
     }
 }
 
+/// Asks nothing of an event, since only a payment update's shape is known.
 #[derive(Deserialize)]
-struct Wire<T> {
-    data: T,
+struct Wire {
+    #[serde(default, deserialize_with = "field::object")]
+    data: Lenient<Fields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    notification_type: Lenient<String>,
+    payment_request_id: Lenient<PaymentRequestId>,
+    status: Lenient<PaymentStatus>,
+    payment_request_type: Lenient<PaymentRequestType>,
+    #[serde(deserialize_with = "field::optional_text")]
+    external_reference_id: Option<String>,
+    point_of_sale_id: Lenient<PointOfSaleId>,
+    account_id: Lenient<AccountId>,
 }
 
 #[derive(Deserialize)]
-struct UpdateFields {
-    notification_type: NotificationType,
-    payment_request_id: PaymentRequestId,
-    status: PaymentStatus,
-    payment_request_type: Option<PaymentRequestType>,
-    #[serde(default, deserialize_with = "field::reference")]
-    external_reference_id: Option<String>,
-    point_of_sale_id: Option<PointOfSaleId>,
-    account_id: Option<AccountId>,
+struct KeyWire {
+    data: KeyFields,
 }
 
 #[derive(Deserialize)]
 struct KeyFields {
-    notification_type: NotificationType,
+    notification_type: String,
     payment_request_id: PaymentRequestId,
     status: PaymentStatus,
-}
-
-#[derive(PartialEq, Deserialize)]
-enum NotificationType {
-    #[serde(rename = "payment_request_status_update")]
-    PaymentUpdate,
-    #[serde(other)]
-    Other,
-}
-
-/// The little that is asked of an event of any type.
-#[derive(Deserialize)]
-struct Head {
-    #[serde(default, deserialize_with = "field::inferred_object")]
-    data: Option<HeadFields>,
-}
-
-#[derive(Deserialize)]
-struct HeadFields {
-    notification_type: String,
 }
 
 impl Provider for Fluxis {
@@ -188,35 +176,29 @@ impl Provider for Fluxis {
     }
 
     fn parse(json: &str) -> Result<Event, ParseError> {
-        let error = match json::parse_object::<Wire<UpdateFields>>(json) {
-            Ok(Wire { data }) if data.notification_type == NotificationType::PaymentUpdate => {
-                return Ok(Event::PaymentUpdate(PaymentUpdate {
-                    payment_request_id: data.payment_request_id,
-                    status: data.status,
-                    payment_request_type: data.payment_request_type,
-                    external_reference_id: data.external_reference_id,
-                    point_of_sale_id: data.point_of_sale_id,
-                    account_id: data.account_id,
-                    json: RawJson::already_parsed(json),
-                }));
-            }
-            other => other.err(),
-        };
-        let notification_type =
-            json::parse_object::<Head>(json)?.data.map(|data| data.notification_type);
-        match error {
-            Some(error) if notification_type.as_deref() == Some(PAYMENT_UPDATE) => Err(error),
-            _ => Ok(Event::Unknown(UnknownEvent {
-                notification_type,
-                json: RawJson::already_parsed(json),
-            })),
+        let data = json::parse_event::<Wire>(json)?.data.optional().unwrap_or_default();
+        let (notification_type, json) =
+            (data.notification_type.optional(), RawJson::already_parsed(json));
+        if notification_type.as_deref() != Some(PAYMENT_UPDATE) {
+            return Ok(Event::Unknown(UnknownEvent { notification_type, json }));
         }
+        Ok(Event::PaymentUpdate(PaymentUpdate {
+            payment_request_id: data
+                .payment_request_id
+                .required("data.payment_request_id", "a string")?,
+            status: data.status.required("data.status", "a string")?,
+            payment_request_type: data.payment_request_type.optional(),
+            external_reference_id: data.external_reference_id,
+            point_of_sale_id: data.point_of_sale_id.optional(),
+            account_id: data.account_id.optional(),
+            json,
+        }))
     }
 
     fn event_key(_delivery_id: Option<&str>, body: &[u8]) -> Option<String> {
-        let Wire::<KeyFields> { data } = json::parse_object(str::from_utf8(body).ok()?).ok()?;
+        let KeyWire { data } = json::parse_object(str::from_utf8(body).ok()?).ok()?;
         let id = data.payment_request_id.as_str();
-        (data.notification_type == NotificationType::PaymentUpdate && !id.is_empty())
+        (data.notification_type == PAYMENT_UPDATE && !id.is_empty())
             .then(|| [id, data.status.as_str()].join(":"))
     }
 

@@ -132,7 +132,7 @@ fn a_broken_payment_update_names_the_field_and_never_the_value() {
         ("status", None),
         ("status", Some(Value::Null)),
         ("status", Some(json!(4242.5))),
-        ("external_reference_id", Some(json!({"4242": "4242"}))),
+        ("payment_request_id", Some(json!({"4242": "4242"}))),
     ] {
         let error = sample_with(key, value).unwrap_err();
         assert!(error.to_string().contains(&format!("`data.{key}`")), "{error}");

@@ -123,6 +123,7 @@ struct Wire<D> {
     schema_version: Option<u32>,
     #[serde(default, deserialize_with = "field::inferred")]
     timestamp: Option<Timestamp>,
+    #[serde(default, deserialize_with = "field::inferred")]
     environment: Option<Environment>,
     data: Option<D>,
 }
@@ -159,12 +160,12 @@ impl Provider for Nexiuz {
     const DEADLINE: Duration = Duration::from_secs(10);
 
     fn parse(json: &str) -> Result<Event, ParseError> {
-        let error = match json::parse_object::<Wire<Data<Option<Object>>>>(json) {
+        let error = match json::parse_event::<Wire<Data<Option<Object>>>>(json) {
             Ok(wire) => return Ok(wire.into_event(json, |data| data.object)),
             Err(error) => error,
         };
         // The data of an unknown type may have any shape.
-        match json::parse_object::<Wire<serde::de::IgnoredAny>>(json)?.into_event(json, |_| None) {
+        match json::parse_event::<Wire<serde::de::IgnoredAny>>(json)?.into_event(json, |_| None) {
             unknown @ Event::Unknown(_) => Ok(unknown),
             _ => Err(error),
         }
@@ -185,7 +186,9 @@ impl Provider for Nexiuz {
                 Event::PixSettled(_) => Some(Stage::movement("settled", 2)),
                 Event::Unknown(_) => None,
             },
-            is_test: envelope.environment == Some(Environment::Test),
+            is_test: envelope.environment.as_ref().is_some_and(|environment| {
+                environment.as_str().eq_ignore_ascii_case(Environment::Test.as_str())
+            }),
         }
     }
 }

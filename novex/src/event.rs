@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use webhook_core::{
     Provider, Stage, Summary, id,
-    json::{self, ParseError, RawJson, field},
+    json::{self, Lenient, ParseError, RawJson, field},
     open_enum,
 };
 
-use crate::{Charge, Novex, Timestamp, Withdrawal};
+use crate::{Charge, Metadata, Novex, Timestamp, Withdrawal, fields::Fields};
 
 id! {
     /// The id of an event, such as `evt_ac41f9b26d80375e1c4a`. Every delivery of it has the same.
@@ -69,9 +69,9 @@ events! {
         ChargeRefused = "charge.refused" => Stage::status("refused", 3),
         /// the charge could not be completed.
         ChargeFailed = "charge.failed" => Stage::status("failed", 3),
-        /// the money has arrived. It comes again when a dispute is won, so fulfil once per charge.
+        /// the money has arrived. Nothing says that it comes only once, so fulfil once per charge.
         ChargePaid = "charge.paid" => Stage::movement("paid", 4).in_second_phase(),
-        /// the cardholder disputes the charge.
+        /// the cardholder disputes the charge. Novex has no event for a dispute that was won.
         ChargeDisputed = "charge.disputed" => Stage::status("disputed", 5).in_second_phase(),
         /// the money went back to the payer.
         ChargeRefunded = "charge.refunded" => Stage::movement("refunded", 6).in_second_phase(),
@@ -105,8 +105,8 @@ enum View<'a> {
 pub struct ChargeEvent {
     /// The event's id.
     pub id: EventId,
-    /// When the event happened.
-    pub created_at: Timestamp,
+    /// When the event happened, if it says so in RFC 3339 with an offset.
+    pub created_at: Option<Timestamp>,
     /// The charge as it then was.
     pub charge: Charge,
     json: RawJson,
@@ -117,8 +117,8 @@ pub struct ChargeEvent {
 pub struct WithdrawalEvent {
     /// The event's id.
     pub id: EventId,
-    /// When the event happened.
-    pub created_at: Timestamp,
+    /// When the event happened, if it says so in RFC 3339 with an offset.
+    pub created_at: Option<Timestamp>,
     /// The withdrawal as it then was.
     pub withdrawal: Withdrawal,
     json: RawJson,
@@ -170,50 +170,19 @@ impl Event {
 }
 
 #[derive(Deserialize)]
-struct Wire<T> {
-    id: EventId,
-    #[serde(rename = "type")]
-    event_type: EventType,
-    #[serde(deserialize_with = "field::instant")]
-    created_at: Timestamp,
-    data: T,
-}
-
-/// The little that is asked of an event of any type.
-#[derive(Deserialize)]
-struct Head {
+struct Wire {
     id: EventId,
     #[serde(rename = "type")]
     event_type: EventType,
     #[serde(default, deserialize_with = "field::inferred")]
     created_at: Option<Timestamp>,
-    #[serde(default, deserialize_with = "field::inferred_object")]
-    data: Option<Identified<crate::ChargeId>>,
+    #[serde(default, deserialize_with = "field::object")]
+    data: Lenient<Fields>,
 }
 
 #[derive(Deserialize)]
-struct Identified<Id> {
-    id: Id,
-}
-
-/// Reads `json` as an event about a charge. `None` if its type says otherwise.
-#[inline]
-fn about_charge(json: &str) -> Result<Option<Event>, ParseError> {
-    let Wire { id, event_type, created_at, data: charge } = json::parse_object(json)?;
-    let Variant::Charge(variant) = event_type.variant() else { return Ok(None) };
-    Ok(Some(variant(ChargeEvent { id, created_at, charge, json: RawJson::already_parsed(json) })))
-}
-
-/// As [`about_charge`], for a withdrawal.
-fn about_withdrawal(json: &str) -> Result<Option<Event>, ParseError> {
-    let Wire { id, event_type, created_at, data: withdrawal } = json::parse_object(json)?;
-    let Variant::Withdrawal(variant) = event_type.variant() else { return Ok(None) };
-    Ok(Some(variant(WithdrawalEvent {
-        id,
-        created_at,
-        withdrawal,
-        json: RawJson::already_parsed(json),
-    })))
+struct Identified {
+    id: EventId,
 }
 
 impl Provider for Novex {
@@ -223,44 +192,54 @@ impl Provider for Novex {
     const DEADLINE: Duration = Duration::from_secs(8);
 
     fn parse(json: &str) -> Result<Event, ParseError> {
-        // A good guess at the type reads the event in one pass. A wrong one only costs time.
-        let guess = if json.contains("\"charge.") { about_charge } else { about_withdrawal };
-        if let Ok(Some(event)) = guess(json) {
-            return Ok(event);
-        }
-        let head: Head = json::parse_object(json)?;
-        let known = match head.event_type.variant() {
-            Variant::Charge(_) => about_charge(json)?,
-            Variant::Withdrawal(_) => about_withdrawal(json)?,
-            Variant::Unknown => None,
-        };
-        Ok(known.unwrap_or_else(|| {
-            Event::Unknown(UnknownEvent {
-                id: head.id,
-                event_type: head.event_type.to_string(),
-                created_at: head.created_at,
-                resource: head.data.map(|data| data.id),
-                json: RawJson::already_parsed(json),
-            })
-        }))
+        let Wire { id, event_type, created_at, data } = json::parse_event(json)?;
+        let json = RawJson::already_parsed(json);
+        Ok(match event_type.variant() {
+            Variant::Charge(variant) => {
+                let metadata = Metadata::within(&json, &["data", "metadata"]);
+                let charge = data.required("data", "a charge")?.into_charge(metadata);
+                let charge = charge.map_err(|error| error.inside("data"))?;
+                variant(ChargeEvent { id, created_at, charge, json })
+            }
+            Variant::Withdrawal(variant) => {
+                let withdrawal = data.optional().unwrap_or_default().into_withdrawal();
+                variant(WithdrawalEvent { id, created_at, withdrawal, json })
+            }
+            Variant::Unknown => Event::Unknown(UnknownEvent {
+                id,
+                event_type: event_type.to_string(),
+                created_at,
+                resource: data.optional().and_then(|data| data.id.optional()),
+                json,
+            }),
+        })
     }
 
     /// From the body: the `Novex-Event-Id` header is not signed.
     fn event_key(_delivery_id: Option<&str>, body: &[u8]) -> Option<String> {
-        let event: Identified<EventId> = json::parse_object(str::from_utf8(body).ok()?).ok()?;
+        let event: Identified = json::parse_object(str::from_utf8(body).ok()?).ok()?;
         Some(event.id.as_str().into())
     }
 
     fn summarize(event: &Event) -> Summary<'_> {
         let (event_type, view) = event.view();
-        let (resource, reference, stage) = match view {
-            View::Charge(ChargeEvent { charge, created_at, .. }, stage) => {
-                (Some(charge.id.as_str()), charge.reference.as_deref(), Some(stage.at(*created_at)))
+        // Without a time, an event goes where it can hide no outcome and be hidden by none.
+        let undated = match event {
+            Event::ChargeProcessing(_) | Event::ChargeAuthorized(_) | Event::ChargePaid(_) => {
+                Timestamp::MIN
             }
+            _ => Timestamp::MAX,
+        };
+        let (resource, reference, stage) = match view {
+            View::Charge(ChargeEvent { charge, created_at, .. }, stage) => (
+                Some(charge.id.as_str()),
+                charge.reference.as_deref(),
+                Some(stage.at(created_at.unwrap_or(undated))),
+            ),
             View::Withdrawal(WithdrawalEvent { withdrawal: out, created_at, .. }, stage) => (
                 out.id.as_ref().map(|id| id.as_str()),
                 out.reference.as_deref(),
-                Some(stage.at(*created_at)),
+                Some(stage.at(created_at.unwrap_or(undated))),
             ),
             View::Unknown(event) => (event.resource.as_ref().map(|id| id.as_str()), None, None),
         };

@@ -4,15 +4,18 @@
 #[cfg(any(feature = "client", feature = "native-tls"))]
 mod client;
 mod event;
+mod fields;
+mod metadata;
 mod object;
 mod signature;
 
 #[cfg(any(feature = "client", feature = "native-tls"))]
 pub use client::*;
 pub use event::{ChargeEvent, Event, EventId, EventType, UnknownEvent, WithdrawalEvent};
+pub use metadata::Metadata;
 pub use object::{
-    Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, Metadata, PaymentMethod,
-    Withdrawal, WithdrawalId, WithdrawalStatus,
+    Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, PaymentMethod, Withdrawal,
+    WithdrawalId, WithdrawalStatus,
 };
 #[cfg(any(feature = "client", feature = "native-tls"))]
 pub use webhook_core::client::{ProbeReport, Replace};

@@ -1,15 +1,11 @@
 //! The charges and withdrawals that events carry.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use webhook_core::{
-    id,
-    json::{ParseError, RawJson, field},
-    open_enum,
-};
+use serde::{Deserialize, Serialize};
+use webhook_core::{id, json::field, open_enum};
 
-use crate::{Decimal, Timestamp};
+use crate::{Decimal, Metadata, Timestamp};
 
 id! {
     /// The id of a charge, such as `ch_9f2a71c4e8b35d06a147`.
@@ -74,8 +70,9 @@ impl fmt::Display for Centavos {
 }
 
 /// A request for a customer's payment.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(expecting = "a charge")]
+///
+/// Only its id, status and amount must be readable. Any other field that has an odd value is `None`.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Charge {
     /// The charge's id.
@@ -91,7 +88,6 @@ pub struct Charge {
     /// Your description of the charge.
     pub description: Option<String>,
     /// Your own reference, such as an order number.
-    #[serde(default, deserialize_with = "field::reference")]
     pub reference: Option<String>,
     /// Who pays.
     pub customer: Option<Customer>,
@@ -100,13 +96,10 @@ pub struct Charge {
     /// What you receive.
     pub net_amount: Option<Centavos>,
     /// When the money can be withdrawn.
-    #[serde(default, deserialize_with = "field::optional_instant")]
     pub available_at: Option<Timestamp>,
     /// When the charge was paid.
-    #[serde(default, deserialize_with = "field::optional_instant")]
     pub paid_at: Option<Timestamp>,
     /// What you attached to the charge.
-    #[serde(default)]
     pub metadata: Metadata,
 }
 
@@ -116,10 +109,13 @@ pub struct Charge {
 #[non_exhaustive]
 pub struct Customer {
     /// The customer's name.
+    #[serde(deserialize_with = "field::optional_text")]
     pub name: Option<String>,
     /// The customer's e-mail address.
+    #[serde(deserialize_with = "field::optional_text")]
     pub email: Option<String>,
     /// The customer's tax number.
+    #[serde(deserialize_with = "field::optional_text")]
     pub document: Option<String>,
 }
 
@@ -129,46 +125,19 @@ impl fmt::Debug for Customer {
     }
 }
 
-/// What you attached to a charge. It is parsed on demand, and `Debug` hides it.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(transparent)]
-pub struct Metadata(Option<RawJson>);
-
-impl Metadata {
-    /// The value under `key`: a string's text, or the JSON of anything else but `null`.
-    pub fn get(&self, key: &str) -> Option<String> {
-        let value = self.parse::<BTreeMap<String, Option<RawJson>>>().ok()?.remove(key)??;
-        Some(value.parse().unwrap_or_else(|_| value.as_str().into()))
-    }
-
-    /// Reads it as a map or as a type of your own. Absent, `null` and `[]` all read as `{}`.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
-        match &self.0 {
-            Some(json) if json.parse::<[(); 0]>().is_err() => json.parse(),
-            _ => webhook_core::json::parse("{}"),
-        }
-    }
-}
-
 /// A transfer out of your balance. Novex does not publish this object, so every field is inferred;
 /// one that is absent or has another type is `None`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(expecting = "a withdrawal")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Withdrawal {
     /// The withdrawal's id.
-    #[serde(default, deserialize_with = "field::inferred")]
     pub id: Option<WithdrawalId>,
     /// The withdrawal's status.
-    #[serde(default, deserialize_with = "field::inferred")]
     pub status: Option<WithdrawalStatus>,
     /// What is transferred.
-    #[serde(default, deserialize_with = "field::inferred")]
     pub amount: Option<Centavos>,
     /// The currency of the amount.
-    #[serde(default, deserialize_with = "field::inferred")]
     pub currency: Option<Currency>,
     /// Your own reference.
-    #[serde(default, deserialize_with = "field::inferred")]
     pub reference: Option<String>,
 }

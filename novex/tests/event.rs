@@ -70,7 +70,7 @@ fn the_documented_sample_parses() {
     let Event::ChargePaid(paid) = &event else { panic!("{event:?}") };
     assert_eq!(event.id().as_str(), "evt_ac41f9b26d80375e1c4a");
     assert_eq!(event.json().as_str(), SAMPLE);
-    assert_eq!(paid.created_at.as_second(), SAMPLE_TIME);
+    assert_eq!(paid.created_at.unwrap().as_second(), SAMPLE_TIME);
 
     let charge = &paid.charge;
     assert_eq!(charge.id.as_str(), "ch_9f2a71c4e8b35d06a147");
@@ -83,7 +83,7 @@ fn the_documented_sample_parses() {
     assert_eq!(charge.currency, Some(Currency::Brl));
     assert_eq!(charge.payment_method, Some(PaymentMethod::Pix));
     assert_eq!(charge.description.as_deref(), Some("Pedido #48219"));
-    assert_eq!([charge.available_at, charge.paid_at], [Some(paid.created_at); 2]);
+    assert_eq!([charge.available_at, charge.paid_at], [paid.created_at; 2]);
     assert_eq!(charge.metadata.get("canal").as_deref(), Some("app-ios"));
 
     let customer = charge.customer.as_ref().unwrap();
@@ -93,6 +93,14 @@ fn the_documented_sample_parses() {
 
     let summary = event.summary();
     assert_eq!((summary.resource, summary.reference), (Some(charge.id.as_str()), Some("48219")));
+}
+
+#[test]
+fn a_charge_reads_alone_as_it_does_in_an_event() {
+    let data = serde_json::from_str::<Value>(SAMPLE).unwrap()["data"].take();
+    let alone: Charge = serde_json::from_value(data).unwrap();
+    assert_eq!(Some(&alone), Novex::parse(SAMPLE).unwrap().charge());
+    assert_ne!(alone, charge_with("/data/metadata/canal", json!("web")));
 }
 
 #[test]
@@ -221,14 +229,12 @@ fn amounts_are_exact() {
 fn a_parse_error_names_the_field_and_never_the_value() {
     for (pointer, value, field) in [
         ("/id", json!(["4242"]), "id"),
-        ("/created_at", json!("4242-01-01T00:00:00"), "created_at"),
         ("/data", json!("4242"), "data"),
         ("/data", json!({"id": "4242", "status": "paid"}), "data.amount"),
         ("/data/amount", json!(4242.5), "data.amount"),
-        ("/data/amount", json!("4242"), "data.amount"),
-        ("/data/paid_at", json!("4242"), "data.paid_at"),
-        ("/data/customer", json!("4242"), "data.customer"),
-        ("/data/customer/document", json!(4242), "data.customer.document"),
+        ("/data/amount", json!("4242.50"), "data.amount"),
+        ("/data/id", json!(["4242"]), "data.id"),
+        ("/data/status", json!(4242.5), "data.status"),
     ] {
         let error = sample_with([(pointer, value)]).unwrap_err();
         assert!(error.to_string().contains(&format!("`{field}`")), "{error}");

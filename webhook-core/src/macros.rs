@@ -185,7 +185,10 @@ macro_rules! provider_api {
             impl<'de> Deserialize<'de> for Event {
                 fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                     let json = RawJson::deserialize(deserializer)?;
-                    <$provider as $crate::Provider>::parse(json.as_str()).map_err(de::Error::custom)
+                    // See `RawJson` for when an event is written as a string.
+                    let quoted = json.parse::<String>();
+                    let json = quoted.as_deref().unwrap_or(json.as_str());
+                    <$provider as $crate::Provider>::parse(json).map_err(de::Error::custom)
                 }
             }
         };

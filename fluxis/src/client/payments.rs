@@ -64,7 +64,7 @@ pub struct PaymentRequest {
     /// The token with which it is paid.
     pub token: Option<String>,
     /// Your own reference, such as an order number.
-    #[serde(default, deserialize_with = "field::reference")]
+    #[serde(default, deserialize_with = "field::optional_text")]
     pub reference_id: Option<String>,
     /// When it expires.
     #[serde(default, deserialize_with = "unix_seconds")]

@@ -62,7 +62,7 @@ pub struct Endpoint {
     /// Where deliveries go.
     pub url: String,
     /// The events that it receives.
-    #[serde(default, deserialize_with = "field::inferred")]
+    #[serde(default, deserialize_with = "field::inferred_list")]
     pub events: Option<Events>,
     /// Whether it receives them.
     #[serde(default, deserialize_with = "field::inferred")]
@@ -106,7 +106,7 @@ pub struct Transaction {
     /// The row's id.
     pub id: TransactionId,
     /// The row's code, whose meaning is not published.
-    #[serde(default, deserialize_with = "field::reference")]
+    #[serde(default, deserialize_with = "field::optional_text")]
     pub code: Option<String>,
     /// The amount exactly as it was sent. Its unit is not published.
     #[serde(default, deserialize_with = "field::amount")]

@@ -26,6 +26,15 @@ pub enum ParseError {
 }
 
 impl ParseError {
+    /// The same error, for an object that is the field `parent` of another.
+    #[doc(hidden)]
+    pub fn inside(mut self, parent: &str) -> Self {
+        if let Self::Field { path, .. } = &mut self {
+            *path = format!("{parent}.{path}");
+        }
+        self
+    }
+
     /// Tracking the path is slow, so only a failed parse is repeated with it.
     #[cold]
     pub(super) fn explain<'a, T: Deserialize<'a>>(

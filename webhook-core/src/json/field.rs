@@ -1,19 +1,19 @@
 //! Readers for single fields, for `#[serde(default, deserialize_with = "...")]`.
 
-use std::{fmt, marker::PhantomData};
+use std::fmt;
 
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{
     Deserialize, Deserializer,
-    de::{
-        DeserializeOwned, Error, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
-        value::{MapAccessDeserializer, SeqAccessDeserializer},
-    },
+    de::{DeserializeOwned, Error, Unexpected, Visitor},
 };
-use serde_json::Value;
 
-use super::{RawJson, raw::with_text};
+use super::{
+    Lenient,
+    lenient::{Reader, Shape},
+    raw::raw_value,
+};
 
 /// Ample for the 29 digits of a [`Decimal`], with a sign, a point and an exponent.
 const MAX_AMOUNT_BYTES: usize = 64;
@@ -50,42 +50,36 @@ pub fn text<'de, D: Deserializer<'de>, T>(
     }
 }
 
-/// An optional reference: a string, or an integer read as its digits.
-pub fn reference<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    struct Reference(String);
+/// A string, or an integer read as its digits. Anything else is `None`.
+pub fn optional_text<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<String>, D::Error> {
+    struct Text(String);
 
-    impl<'de> Deserialize<'de> for Reference {
+    impl<'de> Deserialize<'de> for Text {
         fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
             text(deserializer, |text| Self(text.into()))
         }
     }
 
-    Ok(Option::<Reference>::deserialize(deserializer)?.map(|reference| reference.0))
+    Ok(inferred(deserializer)?.map(|Text(text)| text))
 }
 
-/// An RFC 3339 time with an offset.
-pub fn instant<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
-    // Jiff's own message would quote the value.
-    Timestamp::deserialize(deserializer).map_err(|_| {
-        D::Error::invalid_value(Unexpected::Other("value"), &"an RFC 3339 time with an offset")
-    })
-}
-
-/// As [`instant`], or `null`.
+/// An RFC 3339 time with an offset, or `null`.
 pub fn optional_instant<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Timestamp>, D::Error> {
-    #[derive(Deserialize)]
-    struct Instant(#[serde(deserialize_with = "instant")] Timestamp);
-
-    Ok(Option::<Instant>::deserialize(deserializer)?.map(|instant| instant.0))
+    // Jiff's own message would quote the value.
+    Option::deserialize(deserializer).map_err(|_| {
+        D::Error::invalid_value(Unexpected::Other("value"), &"an RFC 3339 time with an offset")
+    })
 }
 
 /// An exact amount, from a number or a numeric string. `null` and `""` are `None`.
 ///
 /// One that a [`Decimal`] cannot hold without rounding is an error.
 pub fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decimal>, D::Error> {
-    match RawJson::deserialize(deserializer)?.as_str() {
+    match raw_value(deserializer)?.get() {
         "null" | "\"\"" => Ok(None),
         json => exact_decimal(json).map(Some).ok_or_else(|| {
             D::Error::invalid_value(Unexpected::Other("value"), &"a decimal of at most 28 digits")
@@ -97,56 +91,29 @@ pub fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Decim
 pub fn inferred_amount<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Decimal>, D::Error> {
-    with_text(deserializer, exact_decimal)
+    Ok(exact_decimal(raw_value(deserializer)?.get()))
 }
 
-/// A field whose type is inferred: if the guess is wrong it is `None`, and the rest is still read.
-#[inline]
+/// A string, number or boolean that nothing depends on: if it is not a `T` it is `None`, and the
+/// rest is still read.
 pub fn inferred<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    deserializer.deserialize_any(Inferred(PhantomData))
+    Lenient::deserialize(deserializer).map(Lenient::optional)
 }
 
-/// As [`inferred`] for an object that may be large, or that a `Value` could not hold.
-pub fn inferred_object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+/// As [`inferred`], for a list.
+pub fn inferred_list<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
-    with_text(deserializer, |json| serde_json::from_str(json).unwrap_or(None))
+    Ok(serde_json::from_str(raw_value(deserializer)?.get()).ok())
 }
 
-/// Offers a `T` whatever value is there, and has consumed it even if `T` refuses.
-struct Inferred<T>(PhantomData<T>);
-
-macro_rules! offer_scalars {
-    ($($visit:ident($type:ty),)+) => {$(
-        #[inline]
-        fn $visit<E: Error>(self, value: $type) -> Result<Option<T>, E> {
-            Ok(T::deserialize(IntoDeserializer::<E>::into_deserializer(value)).ok())
-        }
-    )+};
-}
-
-impl<'de, T: DeserializeOwned> Visitor<'de> for Inferred<T> {
-    type Value = Option<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    offer_scalars! { visit_str(&str), visit_bool(bool), visit_u64(u64), visit_i64(i64), visit_f64(f64), }
-
-    fn visit_unit<E>(self) -> Result<Option<T>, E> {
-        Ok(None)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Option<T>, A::Error> {
-        Ok(T::deserialize(Value::deserialize(SeqAccessDeserializer::new(items))?).ok())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Option<T>, A::Error> {
-        Ok(T::deserialize(Value::deserialize(MapAccessDeserializer::new(members))?).ok())
-    }
+/// An object, whose own fields should all be lenient.
+pub fn object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Lenient<T>, D::Error> {
+    deserializer.deserialize_any(Reader::new(Shape::Object))
 }
 
 /// A value for which `null` means the default, such as an empty list.
@@ -156,8 +123,8 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Works from the text, because serde would pass the number through `f64`.
-fn exact_decimal(json: &str) -> Option<Decimal> {
+/// Reads the text of a number or a numeric string, because serde would pass it through `f64`.
+pub fn exact_decimal(json: &str) -> Option<Decimal> {
     let digits = json.trim_matches('"');
     // `Decimal`'s parser skips underscores, and recurses on each leading zero.
     if digits.len() > MAX_AMOUNT_BYTES || digits.contains('_') {

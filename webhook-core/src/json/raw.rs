@@ -1,20 +1,22 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-    ser::SerializeStruct,
+    de::{self, MapAccess, Visitor},
 };
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::ParseError;
+use super::{ParseError, members};
 
 /// JSON exactly as the provider sent it, with the fields that this version does not know.
 ///
 /// It serializes as that JSON, less the whitespace of its outermost object. It is equal to any
 /// spelling of the same value, and is hidden from `Debug` because it can hold personal data.
+///
+/// serde_json reserves a key, and cannot read back JSON in which an object starts with it. Such
+/// JSON serializes as a string of its text, which an event reads back too.
 #[derive(Clone)]
-pub struct RawJson(Box<str>);
+pub struct RawJson(Arc<str>);
 
 impl RawJson {
     /// Keeps text that has already been parsed as JSON.
@@ -32,25 +34,6 @@ impl RawJson {
     /// Reads it as a type of your own, or as a `serde_json::Value`.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ParseError> {
         super::parse(&self.0)
-    }
-
-    /// An object's members in order, each value as it was written. `None` for any other JSON.
-    fn members(&self) -> Option<Vec<(String, Self)>> {
-        serde_json::Deserializer::from_str(&self.0).deserialize_map(Members).ok()
-    }
-}
-
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, RawJson)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| members.next_entry().transpose()).collect()
     }
 }
 
@@ -77,74 +60,76 @@ impl fmt::Debug for RawJson {
 
 impl Serialize for RawJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if let Some(members) = self.members() {
+        let Ok(whole) = serde_json::from_str::<&RawValue>(&self.0) else {
+            return serializer.serialize_str(&self.0);
+        };
+        let decode =
+            |(key, value)| serde_json::from_str(key).ok().zip(serde_json::from_str(value).ok());
+        let members: Option<Vec<(String, &RawValue)>> =
+            members(&self.0).and_then(|members| members.into_iter().map(decode).collect());
+        match members {
             // Written in one piece, an object could not be flattened or given a tag.
-            return serializer
-                .collect_map(members.iter().map(|(key, value)| (key, Verbatim(value))));
+            Some(members) => serializer.collect_map(members),
+            None => whole.serialize(serializer),
         }
-        Verbatim(self).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for RawJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        with_text(deserializer, Self::already_parsed)
+        Ok(Self::already_parsed(raw_value(deserializer)?.get()))
     }
 }
 
-/// The name by which serde_json's `RawValue` asks for a value's text. We ask by it directly:
-/// `RawValue` scans the text twice, and refuses an object that has this as its first key, which
-/// a payer could put in a charge's metadata.
-const RAW_TEXT: &str = "$serde_json::private::RawValue";
+/// The text of the next value, whatever its type.
+pub(super) fn raw_value<'de, D: Deserializer<'de>>(json: D) -> Result<Box<RawValue>, D::Error> {
+    Deserialize::deserialize(OrBuffered(json))
+}
 
-struct Verbatim<'a>(&'a RawJson);
+/// Lets a [`RawValue`] be read under `flatten` and tagged enums, as in a user's job type. There
+/// serde has buffered the value and the text is gone, so it is printed again.
+struct OrBuffered<D>(D);
 
-impl Serialize for Verbatim<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut raw = serializer.serialize_struct(RAW_TEXT, 1)?;
-        raw.serialize_field(RAW_TEXT, self.0.as_str().trim_ascii())?;
-        raw.end()
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for OrBuffered<D> {
+    type Error = D::Error;
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        self.0.deserialize_newtype_struct(name, Reprinting { name, visitor })
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct seq tuple tuple_struct map struct enum identifier ignored_any
     }
 }
 
-/// Gives `read` the text of the next value, whatever its type.
-#[inline]
-pub(super) fn with_text<'de, D: Deserializer<'de>, T>(
-    deserializer: D,
-    read: impl FnOnce(&str) -> T,
-) -> Result<T, D::Error> {
-    deserializer.deserialize_newtype_struct(RAW_TEXT, Text(read))
+struct Reprinting<V> {
+    name: &'static str,
+    visitor: V,
 }
 
-struct Text<F>(F);
-
-impl<'de, T, F: FnOnce(&str) -> T> Visitor<'de> for Text<F> {
-    type Value = T;
+impl<'de, V: Visitor<'de>> Visitor<'de> for Reprinting<V> {
+    type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any JSON")
+        self.visitor.expecting(f)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut raw: A) -> Result<T, A::Error> {
-        raw.next_key::<IgnoredAny>()?;
-        raw.next_value_seed(self)
+    fn visit_map<A: MapAccess<'de>>(self, text: A) -> Result<V::Value, A::Error> {
+        self.visitor.visit_map(text)
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<T, E> {
-        Ok(self.0(text))
-    }
-
-    /// Under `flatten` and tagged enums, as in a user's job type, serde has buffered the value and
-    /// the text is gone, so it is printed again.
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, buffered: D) -> Result<T, D::Error> {
-        Ok(self.0(&Value::deserialize(buffered)?.to_string()))
-    }
-}
-
-impl<'de, T, F: FnOnce(&str) -> T> DeserializeSeed<'de> for Text<F> {
-    type Value = T;
-
-    fn deserialize<D: Deserializer<'de>>(self, text: D) -> Result<T, D::Error> {
-        text.deserialize_str(self)
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, buffered: D) -> Result<V::Value, D::Error> {
+        Value::deserialize(buffered)?
+            .deserialize_newtype_struct(self.name, self.visitor)
+            .map_err(de::Error::custom)
     }
 }

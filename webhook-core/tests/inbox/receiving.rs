@@ -102,7 +102,7 @@ async fn an_unparsable_event_is_kept_with_its_reason_and_bytes(db: Db) {
 
     let [typed, binary] = db.entries().await.try_into().unwrap();
     assert_eq!((typed.state, &*typed.key), (State::Dead, "evt_1"));
-    assert_eq!(typed.last_error.unwrap(), "cannot read `data.amount`: expected i64");
+    assert_eq!(typed.last_error.unwrap(), "cannot read `data.amount`: expected a whole number of centavos");
     assert_eq!(
         (binary.state, db.inbox.body(binary.id).await.unwrap().unwrap()),
         (State::Dead, not_text.to_vec())

@@ -28,6 +28,7 @@ mod guessable;
 mod headers;
 mod identity;
 mod limits;
+mod odd_fields;
 mod privacy;
 mod properties;
 mod queueing;

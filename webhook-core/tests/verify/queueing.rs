@@ -84,12 +84,12 @@ fn serde_jsons_private_key_is_an_ordinary_key() {
     let charge = format!(
         r#"{{"id":"e","type":"charge.paid","created_at":"2026-08-07T17:35:02Z","data":{{"id":"c","status":"paid","amount":1,"metadata":{private}}}}}"#
     );
-    let event: novex::Event = serde_json::from_str(&charge).unwrap();
-    let metadata = &event.charge().unwrap().metadata;
+    let event = event_of::<novex::Novex>(&charge);
+    let queued: novex::Event =
+        serde_json::from_str(&serde_json::to_string(&event).unwrap()).unwrap();
+    assert_eq!((event.json().as_str(), &queued), (charge.as_str(), &event));
+    let metadata = &queued.charge().unwrap().metadata;
     assert_eq!(metadata.get("$serde_json::private::RawValue").unwrap(), "not JSON");
-    assert_eq!(serde_json::to_string(&event).unwrap(), charge);
-    let unknown: fluxis::Event = serde_json::from_str(private).unwrap();
-    assert_eq!(serde_json::to_string(&unknown).unwrap(), private);
 }
 
 fn in_a_tagged_enum<P: Fixture>() {
