@@ -147,8 +147,20 @@ async fn ensure_gives_each_kind_of_event_its_own_endpoint() {
     let payments = client.ensure_endpoint(HOOK, Events::PaymentRequest).await.unwrap();
     assert!(matches!(payments, Ensured::Disabled(_)) && stub.count(CREATE).await == 0);
     assert!(matches!(client.ensure_endpoint(HOOK, Events::Refund).await, Ok(Ensured::Created(_))));
+    let _ = client.create_endpoint(HOOK, Events::Refund).await.unwrap();
     let body = json!({ "url": HOOK, "event_type": "refund", "description": "refund events" });
     stub.assert_last(CREATE, AUTH, Some(body)).await;
+}
+
+#[tokio::test]
+async fn ensure_keeps_the_secret_when_it_cannot_check_for_a_second_endpoint() {
+    let (stub, client) = start().await;
+    stub.once(LIST, success(json!([]))).await;
+    stub.on(LIST, success(json!("not a list"))).await;
+    stub.on(CREATE, success(webhook("wh_1", true, NOW))).await;
+    let ensured = client.ensure_endpoint(HOOK, Events::PaymentRequest).await;
+    assert!(matches!(ensured, Ok(Ensured::Created(_))), "{ensured:?}");
+    assert_eq!((stub.count(LIST).await, stub.count(DELETE).await), (2, 0));
 }
 
 #[tokio::test]

@@ -27,6 +27,8 @@ impl Api for Nexiuz {
     type Endpoint = Endpoint;
     type DeliveryRecord = DeliveryRecord;
 
+    const REFUSES_REPEATED_URL: bool = true;
+
     fn error_kind(code: &str) -> Option<ErrorKind> {
         (code == "ENDPOINT_ALREADY_EXISTS").then_some(ErrorKind::Conflict)
     }

@@ -27,6 +27,8 @@ impl Api for Novex {
     type Events = Events;
     type Endpoint = Endpoint;
     type DeliveryRecord = DeliveryRecord;
+
+    const REFUSES_REPEATED_URL: bool = true;
 }
 
 /// Manages Novex's endpoints and reads its delivery log. Clones share their connections.

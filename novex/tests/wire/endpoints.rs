@@ -63,7 +63,8 @@ async fn ensure_creates_only_what_is_missing() {
         (json!({ "active": null, "consecutive_failures": 19 }), "Exists", &[LIST]),
         (json!({ "active": null, "consecutive_failures": 20 }), "Disabled", &[LIST]),
         (json!({ "events": "withdrawal" }), "OtherEvents", &[LIST]),
-        (json!({ "url": format!("{HOOK}?v=2") }), "Created", &[LIST, CREATE]),
+        (json!({ "url": format!("{HOOK}?v=2") }), "Exists", &[LIST]),
+        (json!({ "url": format!("{HOOK}?shop=2") }), "Created", &[LIST, CREATE]),
     ] {
         let (stub, client) = start().await;
         stub.on(LIST, list(&[endpoint(changes)], false)).await;

@@ -17,6 +17,7 @@ macro_rules! for_each_provider {
 mod audit;
 mod cli;
 mod cli_verify;
+mod ensure;
 mod faults;
 mod fixtures;
 mod mocks;

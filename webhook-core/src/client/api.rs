@@ -27,6 +27,9 @@ pub trait Api: Provider {
     /// Whether an endpoint takes one kind of event, so that a URL has one endpoint for each kind.
     const ENDPOINT_PER_EVENT_KIND: bool = false;
 
+    /// Whether the provider is known to refuse a second endpoint at one URL.
+    const REFUSES_REPEATED_URL: bool = false;
+
     /// Reads the body of a 2xx answer. An empty body is given as `null`.
     fn decode<T: DeserializeOwned>(body: &str) -> Result<T, Undecoded> {
         Ok(json::parse(body)?)

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use secrecy::zeroize::Zeroizing;
 use serde::Deserialize;
 
-use super::{Api, EndpointInfo, Error, ErrorKind, Listing, same_url};
+use super::{Api, EndpointInfo, Ensured, Error, ErrorKind, Listing, ensure::ensure};
 use crate::{
     Secret,
     json::{ParseError, RawJson, field},
@@ -42,52 +42,13 @@ pub trait Endpoints<P: Api>: Send + Sync {
         ))
     }
 
-    /// Creates the endpoint if `url` has none, and otherwise reports the one that it has.
-    /// It never deletes or rotates, so it is safe to run at every deploy.
+    /// Creates the endpoint if `url` has none, and otherwise reports the one that it has. It can
+    /// run at every deploy, from several instances at once, and leaves what it finds as it is.
+    ///
+    /// A replacement at the same URL with a later `v` in its query, such as `?v=2`, counts.
     async fn ensure_endpoint(&self, url: &str, events: P::Events) -> Result<Ensured<P>, Error> {
-        if let Some(found) = find(self, url, &events).await? {
-            return Ok(found);
-        }
-        match self.create_endpoint(url, events.clone()).await {
-            // Another instance of the same deploy got there first.
-            Err(error) if error.kind() == ErrorKind::Conflict => {
-                find(self, url, &events).await?.ok_or(error)
-            }
-            result => result.map(Ensured::Created),
-        }
+        ensure(self, url, &events).await
     }
-}
-
-async fn find<P: Api>(
-    client: &(impl Endpoints<P> + ?Sized),
-    url: &str,
-    events: &P::Events,
-) -> Result<Option<Ensured<P>>, Error> {
-    let has_events = |endpoint: &P::Endpoint| endpoint.events() == Some(events);
-    let endpoints = client.endpoints().to_vec().await?.into_iter();
-    let best = endpoints
-        .filter(|endpoint| same_url(endpoint.url(), url))
-        .filter(|endpoint| has_events(endpoint) || !P::ENDPOINT_PER_EVENT_KIND)
-        .max_by_key(|endpoint| (endpoint.is_active(), has_events(endpoint)));
-    Ok(best.map(|endpoint| match (endpoint.is_active(), has_events(&endpoint)) {
-        (false, _) => Ensured::Disabled(endpoint),
-        (true, false) => Ensured::OtherEvents(endpoint),
-        (true, true) => Ensured::Exists(endpoint),
-    }))
-}
-
-/// What [`Endpoints::ensure_endpoint`] found or did.
-#[derive(Debug)]
-#[must_use = "a new endpoint's secret is shown only here"]
-pub enum Ensured<P: Api> {
-    /// There was none, and it was created. Store its secret now.
-    Created(Created<P>),
-    /// It exists as asked.
-    Exists(P::Endpoint),
-    /// It exists, and receives nothing.
-    Disabled(P::Endpoint),
-    /// It exists, for other events than those asked.
-    OtherEvents(P::Endpoint),
 }
 
 /// An endpoint's id and its new secret, which the provider never shows again.

@@ -27,7 +27,8 @@ pub struct RetirementEvidence {
 pub trait Replace<P: Api>: Endpoints<P> {
     /// Creates an endpoint at `url` for the same events as `old`, and leaves `old` as it is.
     ///
-    /// Novex refuses a repeated URL: add a query such as `?v=2`, which reaches the same route.
+    /// Novex refuses a repeated URL: add `?v=2`, then `?v=3` and so on. That reaches the same
+    /// route, and [`ensure_endpoint`](Endpoints::ensure_endpoint) takes it for the same endpoint.
     async fn replace_endpoint(&self, old: &P::EndpointId, url: &str) -> Result<Created<P>, Error>;
 
     /// Reads the log for [`retire_endpoint`](Self::retire_endpoint).
