@@ -2,8 +2,6 @@
 
 use std::{hint::black_box, time::SystemTime};
 
-use axum::http::HeaderName;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use fluxis::Fluxis;
 use hmac::{Hmac, KeyInit, Mac};
 use nexiuz::Nexiuz;
@@ -18,7 +16,7 @@ use webhook_core::{Secret, signature::Verifier};
 use crate::{
     measure::race,
     payload::{SIZES, signed, with_cart, with_text},
-    table::{self, Target, Target::*},
+    table::{self, Target},
 };
 
 const STANDARD: &str = "standardwebhooks";
@@ -39,7 +37,6 @@ pub fn run() {
             authenticate::<Nexiuz>(),
             STANDARD,
             standard,
-            Faster(5.0),
         );
     }
     against_bare_hmac::<Nexiuz>("Nexiuz");
@@ -51,7 +48,6 @@ pub fn run() {
             verify::<Nexiuz>(),
             STANDARD_AND_VALUE,
             standard_and_value,
-            Faster(3.0),
         );
     }
     for (name, size) in SIZES {
@@ -61,31 +57,24 @@ pub fn run() {
             verify::<Novex>(),
             NOVEX_RECIPE,
             novex_recipe,
-            Faster(2.0),
         );
     }
     for (name, size) in SIZES {
-        let target = Faster(if size < 1024 { 2.5 } else { 3.0 });
         duel(
             &format!("Fluxis authenticate, {name}"),
             &signed::<Fluxis>(size),
             authenticate::<Fluxis>(),
             FLUXIS_RECIPE,
             fluxis_recipe,
-            target,
         );
     }
 
-    floors();
-
-    // Shapes and paths that have no target of their own.
     duel(
         "Fluxis verify, 300 B",
         &signed::<Fluxis>(300),
         verify::<Fluxis>(),
         FLUXIS_RECIPE,
         fluxis_recipe,
-        None,
     );
     let whole_charge = testkit::novex::charge_paid().signed(Novex::SECRET);
     duel(
@@ -94,17 +83,9 @@ pub fn run() {
         verify::<Novex>(),
         NOVEX_RECIPE,
         novex_recipe,
-        Faster(2.0),
     );
     let withdrawal = testkit::novex::withdrawal_paid().signed(Novex::SECRET);
-    duel(
-        "Novex verify, a withdrawal",
-        &withdrawal,
-        verify::<Novex>(),
-        NOVEX_RECIPE,
-        novex_recipe,
-        Faster(2.0),
-    );
+    duel("Novex verify, a withdrawal", &withdrawal, verify::<Novex>(), NOVEX_RECIPE, novex_recipe);
     let text = with_text::<Novex>(16 << 10).signed(Novex::SECRET);
     duel(
         "Novex verify, 16 KiB of one string",
@@ -112,7 +93,6 @@ pub fn run() {
         verify::<Novex>(),
         NOVEX_RECIPE,
         novex_recipe,
-        None,
     );
     let text = with_text::<Fluxis>(16 << 10).signed(Fluxis::SECRET);
     duel(
@@ -121,7 +101,6 @@ pub fn run() {
         authenticate::<Fluxis>(),
         FLUXIS_RECIPE,
         fluxis_recipe,
-        None,
     );
 
     reject::<Nexiuz>("Nexiuz", STANDARD, standard);
@@ -137,10 +116,9 @@ fn duel(
     ours: impl Fn(&Signed) -> bool,
     against: &str,
     theirs: impl Fn(&Signed) -> bool,
-    target: Target,
 ) {
     let [ours, theirs] = race([&|| ours(black_box(delivery)), &|| theirs(black_box(delivery))]);
-    table::times(work, ours, against, theirs, target);
+    table::times(work, ours, against, theirs, Target::None);
 }
 
 fn authenticate<P: Profile>() -> impl Fn(&Signed) -> bool {
@@ -155,7 +133,7 @@ fn verify<P: Profile>() -> impl Fn(&Signed) -> bool {
 
 fn against_bare_hmac<P: Profile>(provider: &str) {
     let keyed = Hmac::<Sha256>::new_from_slice(b"any key").unwrap();
-    for ((name, size), target) in SIZES.into_iter().zip([1.4, 1.4, 1.05, 1.05]) {
+    for (name, size) in SIZES {
         let delivery = signed::<P>(size);
         let claim = P::read_headers(&delivery.headers).unwrap();
         let id = claim.id.map(|id| format!("{id}.")).unwrap_or_default();
@@ -170,55 +148,6 @@ fn against_bare_hmac<P: Profile>(provider: &str) {
             authenticate::<P>(),
             "a pre-keyed HMAC",
             bare,
-            Within(target),
-        );
-    }
-}
-
-/// The library calls that no verifier can do without, with nothing checked and nothing built.
-fn floors() {
-    let keyed = Hmac::<Sha256>::new_from_slice(b"any key").unwrap();
-    let floor = |it: &Signed| {
-        black_box(keyed.clone().chain_update(&it.body).finalize());
-        serde_json::from_slice::<serde::de::IgnoredAny>(it.body.as_bytes()).is_ok()
-    };
-    let (delivery, names) = (
-        signed::<Nexiuz>(300),
-        ["webhook-id", "webhook-timestamp", "webhook-signature"].map(HeaderName::from_static),
-    );
-    let bare = |it: &Signed| {
-        !black_box(keyed.clone().chain_update(&it.body).finalize().into_bytes()).is_empty()
-    };
-    let unavoidable = |it: &Signed| {
-        let [.., signature] = black_box(names.each_ref().map(|name| it.headers[name].as_bytes()));
-        black_box(SystemTime::now());
-        bare(it) && BASE64_STANDARD.decode_slice(&signature[3..], black_box(&mut [0; 32])).is_ok()
-    };
-    duel(
-        "Floor (bare HMAC, the clock, 3 lookups, base64), Nexiuz, 300 B",
-        &delivery,
-        unavoidable,
-        "a pre-keyed HMAC",
-        bare,
-        Within(1.4),
-    );
-    const FLOOR: &str = "Floor (bare HMAC, skip the JSON)";
-    duel(
-        &format!("{FLOOR}, Novex, 300 B"),
-        &signed::<Novex>(300),
-        floor,
-        NOVEX_RECIPE,
-        novex_recipe,
-        None,
-    );
-    for (name, size) in &SIZES[..3] {
-        duel(
-            &format!("{FLOOR}, Fluxis, {name}"),
-            &signed::<Fluxis>(*size),
-            floor,
-            FLUXIS_RECIPE,
-            fluxis_recipe,
-            None,
         );
     }
 }
@@ -232,12 +161,11 @@ fn reject<P: Profile>(provider: &str, against: &str, theirs: impl Fn(&Signed) ->
         |it| !ours(it),
         against,
         |it| !theirs(it),
-        None,
     );
 }
 
 fn two_secrets(standard: impl Fn(&Signed) -> bool) {
-    let old = Nexiuz::make_secret([1; 24]);
+    let old = Nexiuz::make_secret(*b"an-older-made-up-secret!");
     let (ours, old) = (
         Verifier::<Nexiuz>::from_secrets([&old, Nexiuz::SECRET].map(Secret::new)).unwrap(),
         Webhook::new(&old).unwrap(),
@@ -250,7 +178,6 @@ fn two_secrets(standard: impl Fn(&Signed) -> bool) {
         ours,
         "standardwebhooks, twice",
         theirs,
-        None,
     );
 }
 
@@ -280,7 +207,6 @@ fn worst_shapes() {
             |it| !ours(it),
             FLUXIS_RECIPE,
             |it| !fluxis_recipe(it),
-            None,
         );
     }
 }

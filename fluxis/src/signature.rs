@@ -28,28 +28,35 @@ static IN_SDKS: HeaderNames = HeaderNames {
 
 impl Scheme for Fluxis {
     const SECRET_VARIABLE: &'static str = "FLUXIS_WEBHOOK_SECRET";
+    const PARSES_BODY: bool = true;
 
     fn key(secret: &str) -> Result<Key, SecretError> {
         Key::new(secret.into())
     }
 
-    #[inline]
-    fn read_headers<H: Headers + ?Sized>(
-        headers: &H,
-    ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError> {
+    fn header_names() -> impl IntoIterator<Item = &'static HeaderName> {
+        [&DOCUMENTED.timestamp, &DOCUMENTED.signature, &IN_SDKS.timestamp, &IN_SDKS.signature]
+    }
+
+    fn read_headers<H: Headers + ?Sized>(headers: &H) -> Result<Claim<'_>, AuthError> {
         // The signature picks the pair: a gateway may add an `X-Request-Timestamp` of its own.
         let names = [&DOCUMENTED, &IN_SDKS]
             .into_iter()
             .find(|names| headers.values(&names.signature).next().is_some())
             .ok_or(AuthError::MissingHeader { name: "x-request-signature" })?;
-        let items = headers.values(&names.signature).flat_map(|line| split(line, b','));
         Ok(Claim {
             id: None,
             timestamp: required_header(headers, &names.timestamp)?,
             timestamp_header: &names.timestamp,
-            tags: items.filter_map(Tag::from_hex),
             signature_header: &names.signature,
         })
+    }
+
+    fn signatures<H: Headers + ?Sized>(
+        headers: &H,
+        header: &'static HeaderName,
+    ) -> impl Iterator<Item = Tag> {
+        headers.values(header).flat_map(|line| split(line, b',')).filter_map(Tag::from_hex)
     }
 
     fn write_headers(_id: &str, timestamp: &str, tags: &[Tag]) -> Vec<(HeaderName, String)> {
@@ -59,7 +66,7 @@ impl Scheme for Fluxis {
 
     fn signed_content(
         body: &[u8],
-        mut is_signed: impl FnMut(&[u8]) -> bool,
+        is_signed: impl Fn(&[u8]) -> bool,
     ) -> Result<Cow<'_, [u8]>, AuthError> {
         let node = CanonicalForm::Node.write(body)?;
         if is_signed(&node.json) {

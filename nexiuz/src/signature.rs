@@ -43,23 +43,28 @@ impl Scheme for Nexiuz {
         })?)
     }
 
-    #[inline]
-    fn read_headers<H: Headers + ?Sized>(
-        headers: &H,
-    ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError> {
+    fn header_names() -> impl IntoIterator<Item = &'static HeaderName> {
+        [&ID, &TIMESTAMP, &SIGNATURE]
+    }
+
+    fn read_headers<H: Headers + ?Sized>(headers: &H) -> Result<Claim<'_>, AuthError> {
         let id = read_id(required_header(headers, &ID)?).ok_or(AuthError::MalformedHeader {
             name: "webhook-id",
             problem: "is empty, is not text, or could be mistaken for an id and a timestamp",
         })?;
-        let timestamp = required_header(headers, &TIMESTAMP)?;
-        let lines = std::iter::once_with(|| headers.values(&SIGNATURE)).flatten();
         Ok(Claim {
             id: Some(id),
-            timestamp,
+            timestamp: required_header(headers, &TIMESTAMP)?,
             timestamp_header: &TIMESTAMP,
-            tags: lines.flat_map(|line| split(line, b' ')).filter_map(read_tag),
             signature_header: &SIGNATURE,
         })
+    }
+
+    fn signatures<H: Headers + ?Sized>(
+        headers: &H,
+        header: &'static HeaderName,
+    ) -> impl Iterator<Item = Tag> {
+        headers.values(header).flat_map(|line| split(line, b' ')).filter_map(read_tag)
     }
 
     fn write_headers(id: &str, timestamp: &str, tags: &[Tag]) -> Vec<(HeaderName, String)> {

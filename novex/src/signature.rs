@@ -19,39 +19,41 @@ impl Scheme for Novex {
         Key::new(secret.into())
     }
 
-    #[inline]
-    fn read_headers<H: Headers + ?Sized>(
-        headers: &H,
-    ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError> {
+    fn header_names() -> impl IntoIterator<Item = &'static HeaderName> {
+        [&SIGNATURE]
+    }
+
+    fn read_headers<H: Headers + ?Sized>(headers: &H) -> Result<Claim<'_>, AuthError> {
         let name = SIGNATURE.as_str();
-        let fields = || headers.values(&SIGNATURE).flat_map(|line| split(line, b','));
-        // One pass finds the timestamp and the signature, of which there is nearly always one.
-        let (mut first_signature, mut has_more) = (None, false);
-        let timestamps = fields().filter_map(|field| {
-            if let Some(digits) = field.strip_prefix(b"v1=") {
-                has_more = first_signature.is_some();
-                first_signature.get_or_insert(digits);
-            }
-            field.strip_prefix(b"t=")
-        });
-        let timestamp =
-            sole_value(timestamps, &SIGNATURE)?.ok_or_else(|| match fields().next() {
-                Some(_) => AuthError::MalformedHeader { name, problem: "has no `t=` timestamp" },
-                None => AuthError::MissingHeader { name },
-            })?;
-        let all = has_more.then(fields).into_iter().flatten();
-        let further = all.filter_map(|field| field.strip_prefix(b"v1=")).skip(1);
+        let absent = || match headers.values(&SIGNATURE).next() {
+            Some(_) => AuthError::MalformedHeader { name, problem: "has no `t=` timestamp" },
+            None => AuthError::MissingHeader { name },
+        };
+        let timestamps = fields(headers, &SIGNATURE).filter_map(|field| field.strip_prefix(b"t="));
         Ok(Claim {
             id: None,
-            timestamp,
+            timestamp: sole_value(timestamps, &SIGNATURE)?.ok_or_else(absent)?,
             timestamp_header: &SIGNATURE,
-            tags: first_signature.into_iter().chain(further).filter_map(Tag::from_hex),
             signature_header: &SIGNATURE,
         })
+    }
+
+    fn signatures<H: Headers + ?Sized>(
+        headers: &H,
+        header: &'static HeaderName,
+    ) -> impl Iterator<Item = Tag> {
+        fields(headers, header).filter_map(|field| Tag::from_hex(field.strip_prefix(b"v1=")?))
     }
 
     fn write_headers(_id: &str, timestamp: &str, tags: &[Tag]) -> Vec<(HeaderName, String)> {
         let tags: Vec<_> = tags.iter().map(|tag| tag.to_hex()).collect();
         vec![(SIGNATURE.clone(), format!("t={timestamp},v1={}", tags.join(",v1=")))]
     }
+}
+
+fn fields<'a>(
+    headers: &'a (impl Headers + ?Sized),
+    header: &'static HeaderName,
+) -> impl Iterator<Item = &'a [u8]> {
+    headers.values(header).flat_map(|line| split(line, b','))
 }

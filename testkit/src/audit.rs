@@ -1,6 +1,6 @@
 //! Finds the usual bugs in a webhook endpoint, from outside.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 
@@ -46,7 +46,7 @@ pub async fn audit<P: Profile>(secret: &str, target: Target) -> Report {
             break;
         }
     }
-    Report { provider: P::NAME, checks }
+    Report { provider: P::NAME, advised_time: P::ADVISED_ANSWER_TIME, checks }
 }
 
 /// One delivery, and what an endpoint must do with it.
@@ -124,7 +124,7 @@ fn cases<P: Profile>(secret: &str) -> Vec<Case> {
             "accepts a duplicate",
             "the first payment again",
             genuine.signed(secret),
-            "Answer 200 to an event that you already have, and do nothing else. Any other answer has it sent again.",
+            "Answer 200 to an event that you already have, and do nothing else. Any other answer counts as a failed delivery.",
         ),
         Case::accepts(
             "accepts an unknown type",
@@ -172,6 +172,7 @@ pub struct Check {
 #[must_use = "print the report or call `assert_passed`"]
 pub struct Report {
     provider: &'static str,
+    advised_time: Option<Duration>,
     checks: Vec<Check>,
 }
 
@@ -184,6 +185,15 @@ impl Report {
     /// The checks that failed.
     pub fn failures(&self) -> impl Iterator<Item = &Check> {
         self.checks.iter().filter(|check| !check.passed)
+    }
+
+    /// The checks that passed, but took longer than the provider advises.
+    pub fn warnings(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| self.missed_advice(check).is_some())
+    }
+
+    fn missed_advice(&self, check: &Check) -> Option<Duration> {
+        self.advised_time.filter(|advised| check.passed && check.answer.elapsed > *advised)
     }
 
     /// Whether every check passed.
@@ -202,10 +212,15 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (total, failed) = (self.checks.len(), self.failures().count());
         write!(f, "{} endpoint audit: {} of {total} checks passed", self.provider, total - failed)?;
-        for Check { name, passed, sent, answer, fix, .. } in &self.checks {
-            match passed {
-                true => write!(f, "\n  ok    {name}")?,
-                false => write!(
+        for check @ Check { name, passed, sent, answer, fix, .. } in &self.checks {
+            match (passed, self.missed_advice(check)) {
+                (true, None) => write!(f, "\n  ok    {name}")?,
+                (true, Some(advised)) => write!(
+                    f,
+                    "\n  warn  {name}\n        got:  {answer}\n        fix:  Answer within {advised:?}, as {} advises, and do the work afterwards.",
+                    self.provider
+                )?,
+                (false, _) => write!(
                     f,
                     "\n  FAIL  {name}\n        sent: {sent}\n        got:  {answer}\n        fix:  {fix}"
                 )?,

@@ -23,30 +23,41 @@ pub(crate) fn place<'a>(root: &'a mut Value, path: &str) -> Option<&'a mut Value
 
 /// Compact JSON with the keys of `order` first and in that order, and the others sorted.
 pub fn in_order(value: &Value, order: &[&str]) -> String {
-    serde_json::to_string(&Ordered { value, order }).expect("a Value can be printed")
+    serde_json::to_string(&Ordered { value, parent: "", order }).expect("a Value can be printed")
 }
 
 pub(crate) fn indented_in_order(value: &Value, order: &[&str]) -> String {
-    serde_json::to_string_pretty(&Ordered { value, order }).expect("a Value can be printed")
+    serde_json::to_string_pretty(&Ordered { value, parent: "", order })
+        .expect("a Value can be printed")
+}
+
+/// The place in `order` of `key`, in an object that is under the key `parent`.
+pub fn rank(order: &[&str], parent: &str, key: &str) -> Option<usize> {
+    let within_parent = order.iter().position(|name| name.split_once('.') == Some((parent, key)));
+    within_parent.or_else(|| order.iter().position(|name| *name == key))
 }
 
 struct Ordered<'a> {
     value: &'a Value,
+    /// The key that `value` is under.
+    parent: &'a str,
     order: &'a [&'a str],
 }
 
 impl Serialize for Ordered<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let nested = |value| Ordered { value, order: self.order };
+        let nested = |parent, value| Ordered { value, parent, order: self.order };
         match self.value {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(nested)),
+            Value::Array(items) => {
+                serializer.collect_seq(items.iter().map(|item| nested("", item)))
+            }
             Value::Object(members) => {
                 let mut members: Vec<_> = members.iter().collect();
-                let rank = |key: &str| {
-                    self.order.iter().position(|known| *known == key).unwrap_or(usize::MAX)
-                };
-                members.sort_by_cached_key(|&(key, _)| (rank(key), key));
-                serializer.collect_map(members.into_iter().map(|(key, value)| (key, nested(value))))
+                members.sort_by_cached_key(|&(key, _)| {
+                    (rank(self.order, self.parent, key).unwrap_or(usize::MAX), key)
+                });
+                serializer
+                    .collect_map(members.into_iter().map(|(key, value)| (key, nested(key, value))))
             }
             other => other.serialize(serializer),
         }

@@ -30,5 +30,8 @@ pub use {proptest, serde_json};
 /// For the command line.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{json::in_order, mock::EMIT_PATH};
+    pub use crate::{
+        json::{in_order, rank},
+        mock::EMIT_PATH,
+    };
 }

@@ -39,6 +39,9 @@ pub trait Profile: Api {
     /// After how many failures in a row an endpoint is disabled.
     #[doc(hidden)]
     const FAILURES_TO_DISABLE: Option<u32> = None;
+    /// The time within which the provider advises answering, if that is less than its deadline.
+    #[doc(hidden)]
+    const ADVISED_ANSWER_TIME: Option<Duration> = None;
     /// What the base URL has after the host.
     #[doc(hidden)]
     const BASE_PATH: &'static str;
@@ -102,6 +105,7 @@ pub struct Layout {
     pub(crate) reference: &'static str,
     pub(crate) time: Option<&'static str>,
     /// The order in which the provider writes keys. It is not alphabetical, and a receiver that
-    /// verifies re-serialized JSON must fail here as it would in production.
+    /// verifies re-serialized JSON must fail here as it would in production. A name such as
+    /// `data.id` places a key within that parent alone.
     pub key_order: &'static [&'static str],
 }

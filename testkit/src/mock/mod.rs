@@ -1,5 +1,6 @@
 //! The mock engine: a state machine behind a wiremock server, with an outbox of deliveries.
 
+mod address;
 mod api;
 mod courier;
 mod faults;
@@ -9,6 +10,7 @@ mod world;
 
 use std::{fmt, net::TcpListener, sync::Arc, time::Duration};
 
+pub(crate) use self::address::{check_url, is_private};
 pub(crate) use api::{Call, Reply};
 pub(crate) use api::{Refusal, created, ok, refuse};
 pub use faults::Faults;
@@ -18,8 +20,8 @@ pub use outbox::Attempt;
 pub(crate) use outbox::{Delivery, Progress};
 pub use server::EMIT_PATH;
 use webhook_core::{Clock, client::ClientBuilder};
+pub(crate) use world::Resource;
 pub(crate) use world::{Endpoint, World};
-pub(crate) use world::{Resource, check_url};
 
 use self::courier::Courier;
 use crate::{Fixture, Profile, Target};

@@ -8,10 +8,8 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use url::Url;
-use webhook_core::client::is_loopback;
 
-use super::{api::Refusal, faults::Dice, outbox::Outbox, refuse};
+use super::{api::Refusal, check_url, faults::Dice, outbox::Outbox, refuse};
 use crate::{
     Fixture, Profile,
     fixture::{UNKNOWN_TYPE, random_secret},
@@ -177,15 +175,5 @@ impl<P: Profile> World<P> {
             self.resource_serials.remove(oldest.latest.resource_id());
         }
         event
-    }
-}
-
-/// Providers take only HTTPS. The mock also takes HTTP to this machine.
-pub(crate) fn check_url(url: &str) -> Result<(), Refusal> {
-    match Url::parse(url) {
-        Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => {
-            Ok(())
-        }
-        _ => refuse(422, "INVALID_URL", "the URL must be HTTPS, or HTTP on loopback"),
     }
 }

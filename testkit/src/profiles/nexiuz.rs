@@ -1,8 +1,14 @@
 //! Nexiuz's fixtures and mock.
 //!
-//! Assumed, because Nexiuz does not publish them: the fields of a Pix, of an endpoint and of a
-//! delivery, the routes that the client marks as inferred, the error body, the waits between the
-//! 8 attempts, and that a statement row's `code` is the id of its Pix.
+//! Assumed, because Nexiuz does not publish them:
+//!
+//! - the fields of a Pix, of an endpoint and of a delivery, and that an amount is a decimal string;
+//! - the environment `PRODUCTION`, which fixtures carry unless you call `in_test_environment`;
+//! - the routes that the client marks as inferred, their paging, and 201, 202 and 204 as successes;
+//! - the error body, and each refusal's status and code but the 409 for a repeated URL;
+//! - which host names are private, since the mock asks no DNS. It takes loopback, as Nexiuz does not;
+//! - the waits between the 8 attempts;
+//! - that a statement row's `code` is the id of its Pix, and the row status `PENDING`.
 
 use std::time::Duration;
 
@@ -17,7 +23,9 @@ use crate::{
     audit::Case,
     fixture::random_secret,
     json,
-    mock::{Call, Delivery, Endpoint, Progress, Reply, Resource, World, created, ok, refuse},
+    mock::{
+        Call, Delivery, Endpoint, Progress, Reply, Resource, World, created, is_private, ok, refuse,
+    },
     profile::Layout,
 };
 
@@ -64,6 +72,13 @@ impl Mock {
     }
 }
 
+impl Fixture {
+    /// Marks the event as from Nexiuz's `TEST` environment, which a receiver sets aside by default.
+    pub fn in_test_environment(self) -> Self {
+        self.set("environment", "TEST")
+    }
+}
+
 impl Profile for Nexiuz {
     type Client = Client;
     type State = Settings;
@@ -91,6 +106,7 @@ impl Profile for Nexiuz {
         &[&["pix.settled"], &["pix.expired"], &["pix.expired", "pix.settled"]];
     const RETRY_DELAYS: &'static [Duration] =
         &[minutes(1), minutes(3), minutes(9), minutes(27), minutes(81), minutes(243), minutes(729)];
+    const ADVISED_ANSWER_TIME: Option<Duration> = Some(Duration::from_secs(2));
     const BASE_PATH: &'static str = "";
     const CREDENTIALS: &'static [(&'static str, &'static str)] =
         &[("NEXIUZ_API_TOKEN", API_TOKEN), ("NEXIUZ_ACCOUNT_ID", ACCOUNT_ID)];
@@ -98,7 +114,7 @@ impl Profile for Nexiuz {
     fn sample(name: &str, serial: u128) -> Value {
         let status = name.trim_start_matches("pix.").to_uppercase();
         json!({
-            "id": short_id("evt", serial), "type": name, "schema_version": 1, "environment": "TEST",
+            "id": short_id("evt", serial), "type": name, "schema_version": 1, "environment": "PRODUCTION",
             "data": { "object": { "id": short_id("pix", serial), "status": status, "amount": "129.90" } },
         })
     }
@@ -185,6 +201,9 @@ fn create(world: &mut World<Nexiuz>, call: &Call<'_>) -> Reply {
             "MISSING_SCOPE",
             "this needs webhooks:write, and the read scope of each event",
         );
+    }
+    if is_private(call.field("url")) {
+        return refuse(422, "INVALID_URL", "the URL must resolve only to public addresses");
     }
     created(json_with_secret(world.add_distinct_endpoint(call.field("url"), types.into())?))
 }

@@ -1,8 +1,14 @@
 //! Novex's fixtures and mock.
 //!
-//! Assumed, because Novex does not publish them: the withdrawal object, the name of the card
-//! payment method, the error body, the status for an eleventh endpoint, and that the log is newest
-//! first.
+//! Assumed, because Novex does not publish them:
+//!
+//! - the withdrawal object, the name of the card payment method, and every status but `paid`;
+//! - the order of a charge's events in the histories, and above all that a charge is `paid` again
+//!   after a won dispute. Novex has no event for that: do not wait for one;
+//! - the error body, and each refusal's status and code but the 409 for a repeated URL;
+//! - that a disabled endpoint's URL still counts as repeated, and towards the limit of 10;
+//! - that the log is newest first, and omits events raised while an endpoint was disabled;
+//! - the shape of the list of endpoints, and that retries follow Novex's table and not its text.
 
 use std::time::Duration;
 
@@ -48,7 +54,8 @@ impl Profile for Novex {
         reference: "data.reference",
         time: Some("created_at"),
         key_order: &[
-            "id", "object", "type", "created_at", "data", "status", "amount", "currency", "payment_method",
+            "id", "object", "type", "created_at", "data", "data.object", "data.id",
+            "status", "amount", "currency", "payment_method",
             "description", "reference", "customer", "name", "email", "document", "fee_amount", "net_amount",
             "available_at", "paid_at", "metadata",
         ],

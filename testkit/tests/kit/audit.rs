@@ -180,3 +180,25 @@ fn only_loopback_is_a_target_by_default() {
     }
     assert_eq!(Target::url("localhost:3000/hook").unwrap_err(), TargetError::NotHttp);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_past_nexiuzs_advice_passes_with_a_warning() {
+    async fn report<P: Profile>(seconds: u64) -> String {
+        let delay = move |response: axum::response::Response| async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            response
+        };
+        let slow = verifying::<P>().layer(axum::middleware::map_response(delay));
+        let report = audit::<P>(P::SECRET, Target::service(slow, "/")).await;
+        report.assert_passed();
+        assert_eq!(report.warnings().count(), report.to_string().matches("  warn  ").count());
+        report.to_string()
+    }
+    let warned = report::<nexiuz::Nexiuz>(3).await;
+    assert!(
+        warned.contains("warn  accepts a genuine event") && warned.contains("within 2s"),
+        "{warned}"
+    );
+    assert!(!report::<nexiuz::Nexiuz>(1).await.contains("warn"));
+    assert!(!report::<novex::Novex>(3).await.contains("warn"));
+}

@@ -126,3 +126,26 @@ async fn serve_prints_its_variables_and_delivers_what_is_triggered() {
         "{attempt}"
     );
 }
+
+#[tokio::test]
+async fn a_closed_pipe_is_a_quiet_exit_with_the_usual_code() {
+    let (sound, lax) = (serve(verifying::<novex::Novex>()).await, serve(answering(200)).await);
+    let cases: [(&[&str], _); _] = [
+        (&["audit", "novex", "--url", &sound], 0),
+        (&["audit", "novex", "--url", &lax], 1),
+        (&["trigger", "novex", "charge.paid", "--to", &sound], 0),
+        (&["sign", "novex"], 0),
+    ];
+    for (arguments, code) in cases {
+        let (_, closed) = std::io::pipe().unwrap();
+        let mut command = cli(arguments);
+        command.env("NOVEX_WEBHOOK_SECRET", SECRET).stdin(Stdio::null());
+        let child = command.stdout(closed).stderr(Stdio::piped()).spawn().unwrap();
+        let output = child.wait_with_output().await.unwrap();
+        assert_eq!(
+            (output.status.code(), &*output.stderr),
+            (Some(code), &b""[..]),
+            "{arguments:?}"
+        );
+    }
+}

@@ -149,3 +149,28 @@ async fn a_wrong_clock_key_or_scheme_is_explained() {
         assert!(code == 1 && text.contains(cause), "{cause}: {text}");
     }
 }
+
+#[tokio::test]
+async fn an_empty_compressed_or_reordered_body_is_explained() {
+    let documented =
+        r#"{"id":"e","object":"event","type":"x.y","data":{"object":"charge","id":"c"}}"#;
+    let sorted = r#"{"data":{"id":"c","object":"charge"},"id":"e","object":"event","type":"x.y"}"#;
+    let with_metadata =
+        |body: &str, keys| body.replace(r#""c""#, &format!(r#""c","metadata":{keys}"#));
+    let cases = [
+        (documented.into(), Vec::new(), "empty"),
+        (documented.into(), b"\x1f\x8b\x08\0".into(), "compressed"),
+        (documented.into(), sorted.into(), "printed again"),
+        (
+            with_metadata(documented, r#"{"z":1,"a":2}"#),
+            with_metadata(sorted, r#"{"a":2,"z":1}"#).into(),
+            "keys are not in the order",
+        ),
+    ];
+    for (sent, captured, expected) in cases {
+        let (code, text) =
+            verify("novex", NOVEX, sign("novex", NOVEX, &sent).await, captured).await;
+        let (_, cause) = text.split_once("cause: ").unwrap();
+        assert!(code == 1 && cause.contains(expected), "{expected}: {text}");
+    }
+}

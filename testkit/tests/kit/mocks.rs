@@ -160,3 +160,36 @@ async fn the_mock_keeps_answering_when_it_sheds_recorded_requests() {
         client.request(http::Method::GET, "webhooks").json(&padding).send_only().await.unwrap();
     }
 }
+
+/// These are only registered: nothing is emitted, so nothing is sent to them.
+#[tokio::test]
+async fn nexiuz_refuses_private_addresses_other_than_loopback() {
+    let mock = testkit::nexiuz::Mock::start().await;
+    let create = async |host: &str| {
+        let url = format!("https://{host}/hook");
+        mock.client()
+            .create_endpoint(&url, Default::default())
+            .await
+            .map(drop)
+            .map_err(|it| it.kind())
+    };
+    for host in [
+        "10.0.0.1",
+        "172.16.0.1",
+        "192.168.0.1",
+        "169.254.0.1",
+        "100.64.0.1",
+        "0.0.0.0",
+        "[fd00::1]",
+        "[fe80::1]",
+        "[::ffff:10.0.0.1]",
+        "shop",
+        "shop.internal",
+        "shop.local.",
+    ] {
+        assert_eq!(create(host).await, Err(ErrorKind::Validation), "{host}");
+    }
+    for host in ["127.0.0.1", "[::1]", "localhost", "203.0.113.1", "shop.example"] {
+        assert_eq!(create(host).await, Ok(()), "{host}");
+    }
+}

@@ -1,14 +1,15 @@
 use axum_core::extract::{FromRef, FromRequest, Request};
 use tokio::time::Instant;
 
-use super::{Rejection, body, observe};
-use crate::{Identity, Provider, signature::Verifier};
+use super::{Rejection, authenticate::authenticate, body, observe, refusals};
+use crate::{Identity, Provider, provider::parse_bytes, signature::Verifier};
 
 /// An axum extractor of a verified event. The router's state is the provider's `Verifier`, or
 /// gives it through `FromRef`.
 ///
 /// Nothing is stored: put the event in your own queue, under its identity, **before** you answer
-/// 200. An authentic body that does not parse is refused with 422, so that it is sent again.
+/// 200. An authentic body that does not parse is refused with 422, so that it may be sent
+/// again. An event from a test environment is given to you too: check `event.summary().is_test`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Verified<P: Provider> {
@@ -29,7 +30,7 @@ where
         Self::read(request, &Verifier::from_ref(state), started + P::DEADLINE)
             .await
             .inspect(|_| observe(P::NAME, "verified", started))
-            .inspect_err(|rejection| rejection.report(P::NAME, started))
+            .inspect_err(|rejection| refusals::record(P::NAME, P::NAME, rejection, started))
     }
 }
 
@@ -41,8 +42,7 @@ impl<P: Provider> Verified<P> {
     ) -> Result<Self, Rejection> {
         let (head, body) = request.into_parts();
         let body = body::read(body, verifier.max_body_bytes(), deadline).await?;
-        let delivery = verifier.authenticate(&head.headers, &body.bytes)?;
-        let event = delivery.parse()?;
-        Ok(Self { identity: delivery.identity(), event })
+        let authentic = authenticate(verifier, &head.headers, &body.bytes, deadline).await?;
+        Ok(Self { event: parse_bytes::<P>(&authentic.body)?, identity: authentic.identity })
     }
 }

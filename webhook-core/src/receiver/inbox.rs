@@ -2,10 +2,14 @@ use std::{fmt, sync::Arc};
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Rejection, Reply};
+use super::{
+    Rejection, Reply,
+    authenticate::{Authentic, authenticate},
+};
 use crate::{
     Identity, Provider,
     inbox::{Arrival, Inbox, InboxError, Stored},
+    provider::parse_bytes,
     signature::{Headers, Verifier},
 };
 
@@ -23,14 +27,14 @@ pub trait Polled<P> {
 pub struct Receiver<P> {
     pub(super) verifier: Verifier<P>,
     inbox: Inbox,
-    source: Arc<str>,
+    pub(super) source: Arc<str>,
     sets_aside_tests: bool,
 }
 
 impl<P: Provider> Receiver<P> {
     /// A receiver whose source is named after the provider.
     pub fn new(verifier: Verifier<P>, inbox: &Inbox) -> Self {
-        Self { verifier, inbox: inbox.clone(), source: P::NAME.into(), sets_aside_tests: false }
+        Self { verifier, inbox: inbox.clone(), source: P::NAME.into(), sets_aside_tests: true }
     }
 
     /// Names the source, so that several accounts can share an inbox. Duplicates and order are
@@ -40,8 +44,14 @@ impl<P: Provider> Receiver<P> {
         Self { source: Arrival::source_name(name), ..self }
     }
 
-    /// For production: events that the provider marks as tests are acknowledged and stored as
-    /// dead, and reach no handler. Only Nexiuz marks them.
+    /// For a sandbox: events that the provider marks as tests reach the handlers, like any other.
+    #[must_use]
+    pub fn accepting_test_events(self) -> Self {
+        Self { sets_aside_tests: false, ..self }
+    }
+
+    /// The default: events that the provider marks as tests are acknowledged and stored as dead,
+    /// and reach no handler. Only Nexiuz marks them.
     #[must_use]
     pub fn setting_aside_test_events(self) -> Self {
         Self { sets_aside_tests: true, ..self }
@@ -51,7 +61,12 @@ impl<P: Provider> Receiver<P> {
     /// Answer with the reply's [`status`](Reply::status).
     pub async fn receive(&self, headers: &(impl Headers + ?Sized), body: &[u8]) -> Reply {
         let started = Instant::now();
-        Reply::conclude(self.store(headers, body, Self::deadline(started)).await, P::NAME, started)
+        Reply::conclude(
+            self.store(headers, body, Self::deadline(started)).await,
+            P::NAME,
+            &self.source,
+            started,
+        )
     }
 
     /// Stores a polled status under its webhook's identity, so that whichever comes second is a
@@ -74,19 +89,31 @@ impl<P: Provider> Receiver<P> {
         body: &[u8],
         deadline: Instant,
     ) -> Result<Stored, Rejection> {
-        let arrival = {
-            let delivery = self.verifier.authenticate(headers, body)?;
-            let signed_at = Some(delivery.signed_at());
-            Arrival::new::<P>(
-                &self.source,
-                &delivery.identity(),
-                signed_at,
-                delivery.body(),
-                self.sets_aside_tests,
-            )
-        };
+        let Authentic { identity, signed_at, body } =
+            authenticate(&self.verifier, headers, body, deadline).await?;
+        let arrival = Arrival::new::<P>(
+            &self.source,
+            &identity,
+            Some(signed_at),
+            &body,
+            self.sets_aside_tests,
+        );
         let stored = timeout_at(deadline, self.inbox.intake().commit(arrival)).await;
-        stored.unwrap_or(Err(InboxError::TimedOut)).map_err(Rejection::Unavailable)
+        let stored = stored.unwrap_or(Err(InboxError::TimedOut)).map_err(Rejection::Unavailable)?;
+        if stored == Stored::SetAside {
+            self.log_set_aside(&body);
+        }
+        Ok(stored)
+    }
+
+    fn log_set_aside(&self, body: &[u8]) {
+        let is_test = parse_bytes::<P>(body).is_ok_and(|event| P::summarize(&event).is_test);
+        let message = if is_test && self.sets_aside_tests {
+            "a test event was set aside; a sandbox handles them with `Receiver::accepting_test_events()`"
+        } else {
+            "an authentic event was set aside; the inbox has the reason"
+        };
+        tracing::warn!(provider = P::NAME, source = &*self.source, "{message}");
     }
 }
 

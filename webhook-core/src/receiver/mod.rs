@@ -1,10 +1,12 @@
 //! Answering deliveries over HTTP.
 
+mod authenticate;
 mod body;
 #[cfg(feature = "axum")]
 mod extractor;
 #[cfg(feature = "__inbox")]
 mod inbox;
+mod refusals;
 mod rejection;
 #[cfg(feature = "__inbox")]
 mod reply;

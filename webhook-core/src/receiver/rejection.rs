@@ -2,7 +2,7 @@ use http::{Response, StatusCode, header};
 
 use crate::{json::ParseError, signature::AuthError};
 
-/// Why a request was not acknowledged. The provider will send a genuine one again.
+/// Why a request was not acknowledged. The provider may send a genuine one again, or may not.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Rejection {
@@ -21,7 +21,7 @@ pub enum Rejection {
     /// 408: the body was not complete by the provider's deadline.
     #[error("the body did not arrive in time")]
     BodyTimedOut,
-    /// 503: too many large bodies are being read.
+    /// 503: too many large bodies are being read or checked.
     #[error("the receiver is overloaded: try again later")]
     Overloaded,
     /// 503: the event was not committed by the provider's deadline.
@@ -52,12 +52,6 @@ impl Rejection {
             #[cfg(feature = "__inbox")]
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         }
-    }
-
-    pub(super) fn report(&self, provider: &'static str, started: tokio::time::Instant) {
-        super::observe(provider, self.reason(), started);
-        let cause = std::error::Error::source(self).map(tracing::field::display);
-        tracing::warn!(provider, reason = self.reason(), cause, "a request was refused: {self}");
     }
 
     pub(super) fn to_response<B: From<String>>(&self) -> Response<B> {

@@ -2,7 +2,7 @@ use std::fmt;
 
 use http::{Response, StatusCode};
 
-use super::Rejection;
+use super::{Rejection, observe, refusals};
 use crate::inbox::Stored;
 
 /// How to answer a delivery. Its `Display` is fit for the answer's body.
@@ -11,7 +11,7 @@ use crate::inbox::Stored;
 pub enum Reply {
     /// 200: the event is durably in the inbox.
     Accepted(Stored),
-    /// Not 200, so the provider will send a genuine event again.
+    /// Not 200. The provider may send a genuine event again.
     Rejected(Rejection),
 }
 
@@ -27,19 +27,14 @@ impl Reply {
     pub(super) fn conclude(
         result: Result<Stored, Rejection>,
         provider: &'static str,
+        source: &str,
         started: tokio::time::Instant,
     ) -> Self {
         match &result {
-            Ok(Stored::New) => super::observe(provider, "stored", started),
-            Ok(Stored::Duplicate) => super::observe(provider, "duplicate", started),
-            Ok(Stored::SetAside) => {
-                super::observe(provider, "set_aside", started);
-                tracing::warn!(
-                    provider,
-                    "an authentic event was set aside as dead; the inbox has the reason"
-                );
-            }
-            Err(rejection) => rejection.report(provider, started),
+            Ok(Stored::New) => observe(provider, "stored", started),
+            Ok(Stored::Duplicate) => observe(provider, "duplicate", started),
+            Ok(Stored::SetAside) => observe(provider, "set_aside", started),
+            Err(rejection) => refusals::record(provider, source, rejection, started),
         }
         result.map_or_else(Self::Rejected, Self::Accepted)
     }

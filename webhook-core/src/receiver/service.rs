@@ -28,7 +28,7 @@ impl<P: Provider, B: Body<Data: Send> + Send + 'static> tower_service::Service<R
         let (receiver, started) = (self.clone(), Instant::now());
         Box::pin(async move {
             let result = receiver.serve(request, Self::deadline(started)).await;
-            Ok(Reply::conclude(result, P::NAME, started).to_response())
+            Ok(Reply::conclude(result, P::NAME, &receiver.source, started).to_response())
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::{Identity, Provider, json::ParseError, provider::parse_bytes};
 pub struct Delivery<'a, P> {
     pub(super) id: Option<&'a str>,
     pub(super) signed_at: i64,
-    pub(super) body: Cow<'a, [u8]>,
+    pub(crate) body: Cow<'a, [u8]>,
     pub(super) provider: PhantomData<fn() -> P>,
 }
 

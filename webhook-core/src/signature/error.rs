@@ -59,6 +59,12 @@ pub enum AuthError {
         /// The verifier's limit, in bytes.
         limit: usize,
     },
+    /// The body is empty, and that is not what was signed.
+    #[error("the body is empty: check that nothing read it before the verifier")]
+    EmptyBody,
+    /// The body is compressed, and that is not what was signed.
+    #[error("the body is compressed: decompress it before it is verified")]
+    CompressedBody,
     /// The scheme signs parsed JSON, and this body has no single reading.
     #[error("the body {problem}, so its signature cannot be checked")]
     MalformedBody {
@@ -71,9 +77,11 @@ impl AuthError {
     /// The status with which to refuse the request.
     pub fn status(&self) -> http::StatusCode {
         match self {
-            Self::Mismatch | Self::SecretsExpired | Self::MalformedBody { .. } => {
-                http::StatusCode::UNAUTHORIZED
-            }
+            Self::Mismatch
+            | Self::SecretsExpired
+            | Self::EmptyBody
+            | Self::CompressedBody
+            | Self::MalformedBody { .. } => http::StatusCode::UNAUTHORIZED,
             Self::BodyTooLarge { .. } => http::StatusCode::PAYLOAD_TOO_LARGE,
             _ => http::StatusCode::BAD_REQUEST,
         }
@@ -89,6 +97,8 @@ impl AuthError {
             Self::Mismatch => "mismatch",
             Self::SecretsExpired => "secrets_expired",
             Self::BodyTooLarge { .. } => "body_too_large",
+            Self::EmptyBody => "empty_body",
+            Self::CompressedBody => "compressed_body",
             Self::MalformedBody { .. } => "malformed_body",
         }
     }

@@ -13,13 +13,24 @@ pub trait Scheme: Sized + std::fmt::Debug + Send + Sync + 'static {
     /// Whether the delivery's id is the first part of what is signed.
     const SIGNS_ID: bool = false;
 
+    /// Whether the body must be parsed before it can be authenticated, which costs far more than
+    /// a MAC.
+    const PARSES_BODY: bool = false;
+
     /// Turns a secret, already trimmed and found not to be guessable, into a key.
     fn key(secret: &str) -> Result<Key, SecretError>;
 
+    /// Every header that the scheme reads.
+    fn header_names() -> impl IntoIterator<Item = &'static HeaderName>;
+
     /// Reads what the headers claim.
-    fn read_headers<H: Headers + ?Sized>(
+    fn read_headers<H: Headers + ?Sized>(headers: &H) -> Result<Claim<'_>, AuthError>;
+
+    /// The well-formed signatures in `header`, which a [`Claim`] names.
+    fn signatures<H: Headers + ?Sized>(
         headers: &H,
-    ) -> Result<Claim<'_, impl Iterator<Item = Tag>>, AuthError>;
+        header: &'static HeaderName,
+    ) -> impl Iterator<Item = Tag>;
 
     /// The headers that carry these signatures, as [`read_headers`](Self::read_headers) reads them.
     fn write_headers(id: &str, timestamp: &str, tags: &[Tag]) -> Vec<(HeaderName, String)>;
@@ -29,7 +40,7 @@ pub trait Scheme: Sized + std::fmt::Debug + Send + Sync + 'static {
     #[inline]
     fn signed_content(
         body: &[u8],
-        mut is_signed: impl FnMut(&[u8]) -> bool,
+        is_signed: impl Fn(&[u8]) -> bool,
     ) -> Result<Cow<'_, [u8]>, AuthError> {
         is_signed(body).then_some(Cow::Borrowed(body)).ok_or(AuthError::Mismatch)
     }
@@ -37,15 +48,13 @@ pub trait Scheme: Sized + std::fmt::Debug + Send + Sync + 'static {
 
 /// What a request's headers claim, before any of it is checked.
 #[derive(Debug)]
-pub struct Claim<'a, Tags> {
+pub struct Claim<'a> {
     /// The delivery's id, if the scheme signs one.
     pub id: Option<&'a str>,
     /// The Unix time in seconds, as it was written.
     pub timestamp: &'a [u8],
     /// The header that held the timestamp.
     pub timestamp_header: &'static HeaderName,
-    /// The well-formed signatures, decoded on demand.
-    pub tags: Tags,
     /// The header that holds the signatures.
     pub signature_header: &'static HeaderName,
 }

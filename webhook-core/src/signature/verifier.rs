@@ -5,14 +5,15 @@ use std::{
     time::Duration,
 };
 
-use http::HeaderName;
+use http::{HeaderName, header::CONTENT_ENCODING};
 use secrecy::zeroize::Zeroizing;
 
-use super::{AuthError, Claim, Delivery, Headers, Key, Tag, VerifyError, window};
+use super::{AuthError, Delivery, Headers, Key, VerifyError, window};
 use crate::{Clock, Provider, Secret, SecretError, secret::unwrap_pasted};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
 const DEFAULT_MAX_BODY_BYTES: usize = 1024 * 1024;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// Checks that a request comes from the provider, and is recent.
 ///
@@ -109,37 +110,35 @@ impl<P: Provider> Verifier<P> {
         if body.len() > self.max_body_bytes {
             return Err(AuthError::BodyTooLarge { limit: self.max_body_bytes });
         }
-        let Claim { id, timestamp, timestamp_header, tags, signature_header } =
-            P::read_headers(headers)?;
+        let claim = P::read_headers(headers)?;
         let now = self.clock.unix_seconds();
-        let signed_at = window::check(timestamp, timestamp_header, now, self.tolerance)?;
+        let signed_at =
+            window::check(claim.timestamp, claim.timestamp_header, now, self.tolerance)?;
 
         let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
-        let live_keys = keys.iter().filter(|key| now < key.expires_at);
-        if live_keys.clone().next().is_none() {
+        let live_keys = || keys.iter().filter(|key| now < key.expires_at);
+        if live_keys().next().is_none() {
             return Err(AuthError::SecretsExpired);
         }
-        // Signatures are decoded after the MAC, while the processor is still finishing it. For a
-        // second key or form they are read again, which spares collecting them.
-        let (mut unread_tags, mut has_tag) = (Some(tags), false);
-        let mut is_claimed = |expected: Tag| {
-            let tags = unread_tags.take().or_else(|| Some(P::read_headers(headers).ok()?.tags));
-            tags.is_some_and(|tags| {
-                tags.inspect(|_| has_tag = true).any(|tag| expected.matches(&tag))
+        let signatures = || P::signatures(headers, claim.signature_header);
+        let is_signed = |content: &[u8]| {
+            live_keys().any(|live| {
+                let expected = live.key.sign(claim.id, claim.timestamp, content);
+                signatures().any(|signature| expected.matches(&signature))
             })
         };
-        let signed = P::signed_content(body, |content| {
-            live_keys.clone().any(|live| is_claimed(live.key.sign(id, timestamp, content)))
-        });
-        match signed {
-            Ok(body) => Ok(Delivery { id, signed_at, body, provider: PhantomData }),
-            Err(AuthError::Mismatch) if !has_tag => Err(no_signature(headers, signature_header)),
+        match P::signed_content(body, is_signed) {
+            Ok(body) => Ok(Delivery { id: claim.id, signed_at, body, provider: PhantomData }),
+            Err(AuthError::Mismatch) if signatures().next().is_none() => {
+                Err(no_signature(headers, claim.signature_header))
+            }
+            Err(_) if body.is_empty() => Err(AuthError::EmptyBody),
+            Err(_) if is_compressed(headers, body) => Err(AuthError::CompressedBody),
             Err(error) => Err(error),
         }
     }
 }
 
-#[cold]
 fn no_signature(headers: &(impl Headers + ?Sized), header: &'static HeaderName) -> AuthError {
     let (name, problem) =
         (header.as_str(), "has no signature of the expected version, length and encoding");
@@ -147,6 +146,12 @@ fn no_signature(headers: &(impl Headers + ?Sized), header: &'static HeaderName) 
         Some(_) => AuthError::MalformedHeader { name, problem },
         None => AuthError::MissingHeader { name },
     }
+}
+
+/// The header alone is not enough: a proxy that decompressed the body may have left it.
+fn is_compressed(headers: &(impl Headers + ?Sized), body: &[u8]) -> bool {
+    body.starts_with(GZIP_MAGIC)
+        || (headers.values(&CONTENT_ENCODING).next().is_some() && str::from_utf8(body).is_err())
 }
 
 fn keys_of<P: Provider>(

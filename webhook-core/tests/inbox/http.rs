@@ -115,8 +115,8 @@ async fn a_stalled_store_sheds_what_it_cannot_queue() {
     let db = Db::sqlite().await;
     let receiver = db.receiver::<novex::Novex>();
     let _blocker = db.inbox.sqlite_pool().unwrap().begin_with("BEGIN IMMEDIATE").await.unwrap();
-    let delivery = charge_paid().set("data.description", "x".repeat(1_000_000)).signed(SECRET);
-    let mut replies = (0..70).map(|_| {
+    let delivery = charge_paid().set("data.description", "x".repeat(100_000)).signed(SECRET);
+    let mut replies = (0..700).map(|_| {
         futures_util::FutureExt::now_or_never(
             receiver.receive(&delivery.headers, delivery.body.as_bytes()),
         )

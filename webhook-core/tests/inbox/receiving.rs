@@ -102,7 +102,10 @@ async fn an_unparsable_event_is_kept_with_its_reason_and_bytes(db: Db) {
 
     let [typed, binary] = db.entries().await.try_into().unwrap();
     assert_eq!((typed.state, &*typed.key), (State::Dead, "evt_1"));
-    assert_eq!(typed.last_error.unwrap(), "cannot read `data.amount`: expected a whole number of centavos");
+    assert_eq!(
+        typed.last_error.unwrap(),
+        "cannot read `data.amount`: expected a whole number of centavos"
+    );
     assert_eq!(
         (binary.state, db.inbox.body(binary.id).await.unwrap().unwrap()),
         (State::Dead, not_text.to_vec())
@@ -133,7 +136,10 @@ async fn nexiuz_is_deduplicated_by_its_header(db: Db) {
 
 async fn test_events_can_be_set_aside(db: Db) {
     let receiver = db.receiver::<nexiuz::Nexiuz>().setting_aside_test_events();
-    assert_eq!(accepted(&receiver, nx::pix_settled().signed(nx::SECRET)).await, Stored::SetAside);
+    assert_eq!(
+        accepted(&receiver, nx::pix_settled().in_test_environment().signed(nx::SECRET)).await,
+        Stored::SetAside
+    );
     assert_eq!(
         accepted(&receiver, nx::pix_settled().set("environment", "OTHER").signed(nx::SECRET)).await,
         Stored::New

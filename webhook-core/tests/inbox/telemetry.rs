@@ -73,6 +73,7 @@ async fn outcomes_are_counted_and_logged_without_personal_data() {
     let forged = event.broken(SECRET, Flaw::WrongSecret);
     assert_eq!(
         db.receiver::<novex::Novex>()
+            .with_source("logged")
             .receive(&forged.headers, forged.body.as_bytes())
             .await
             .status(),

@@ -15,7 +15,7 @@ use webhook_core::{
     signature::{Signer, Verifier},
 };
 
-use crate::{Action, Secrets, diagnose, header_dump};
+use crate::{Action, Secrets, diagnose, header_dump, output};
 
 /// Room for a body at the verifier's limit that an editor has saved as UTF-16.
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;
@@ -40,9 +40,9 @@ impl Action for Sign {
         for (name, value) in
             &signer.sign(&id, self.timestamp.unwrap_or_else(Timestamp::now), &read(&self.body)?)?
         {
-            println!("{name}: {}", String::from_utf8_lossy(value.as_bytes()));
+            output::print(format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())))?;
         }
-        println!("content-type: application/json");
+        output::print("content-type: application/json")?;
         Ok(true)
     }
 }
@@ -81,30 +81,30 @@ impl Action for Verify {
             Ok(verifier) => match verifier.authenticate(&headers, &body) {
                 Ok(delivery) => {
                     match delivery.parse() {
-                        Ok(event) => println!(
+                        Ok(event) => output::print(format!(
                             "authentic: {:?}, key {:?}",
                             P::summarize(&event).event_type,
                             delivery.identity().as_str()
-                        ),
-                        Err(error) => println!(
+                        ))?,
+                        Err(error) => output::print(format!(
                             "authentic, but not an event that this version can read: {error}"
-                        ),
+                        ))?,
                     }
                     return Ok(true);
                 }
                 Err(error) => error.to_string(),
             },
         };
-        println!("refused: {failure}");
+        output::print(format!("refused: {failure}"))?;
         let secrets: Vec<_> = unchecked.iter().map(|secret| secret.expose()).collect();
-        println!(
+        output::print(format!(
             "cause: {}",
             diagnose::explain::<P>(&diagnose::Capture {
                 headers: &headers,
                 body: &body,
                 secrets: &secrets
             })
-        );
+        ))?;
         Ok(false)
     }
 }

@@ -6,10 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64
 use fluxis::{CanonicalForm, Fluxis};
 use nexiuz::Nexiuz;
 use novex::Novex;
-use testkit::Profile;
+use testkit::{__private::rank, Profile};
 use webhook_core::{
-    Secret,
-    signature::{Key, Tag, Verifier},
+    Secret, json,
+    signature::{AuthError, Key, Tag, Verifier},
 };
 
 use crate::respell;
@@ -34,9 +34,14 @@ pub(crate) fn explain<P: Profile>(capture: &Capture<'_>) -> String {
     let cause = wrong_time::<P>(capture)
         .or_else(others)
         .or_else(|| signed_otherwise::<P>(capture))
+        .or_else(|| unusable_body::<P>(capture))
         .or_else(|| changed_body::<P>(capture));
-    let has_signature = P::read_headers(capture.headers).is_ok_and(|claim| claim.tags.count() > 0);
-    cause.unwrap_or_else(|| if has_signature { UNEXPLAINED } else { BAD_HEADERS }.into())
+    let has_signature = P::read_headers(capture.headers)
+        .is_ok_and(|claim| P::signatures(capture.headers, claim.signature_header).count() > 0);
+    cause.unwrap_or_else(|| match has_signature {
+        true => reordered_keys::<P>(capture).unwrap_or_else(|| UNEXPLAINED.into()),
+        false => BAD_HEADERS.into(),
+    })
 }
 
 fn at_any_time<P: Profile>(capture: &Capture<'_>) -> Option<Verifier<P>> {
@@ -73,6 +78,36 @@ fn other_provider<P: Profile, Other: Profile>(capture: &Capture<'_>) -> Option<S
     Some(format!("this is a {0} delivery, {verdict}. Verify it as {0}.", Other::NAME))
 }
 
+fn unusable_body<P: Profile>(capture: &Capture<'_>) -> Option<String> {
+    Some(match at_any_time::<P>(capture)?.authenticate(capture.headers, capture.body).err()? {
+        AuthError::EmptyBody => {
+            "the body is empty. Give its file with --body, and capture it before any parser reads it."
+        }
+        AuthError::CompressedBody => "the body is compressed. Decompress it, and verify that.",
+        _ => return None,
+    }.into())
+}
+
+/// For when the original order cannot be found again, as with the keys of metadata.
+fn reordered_keys<P: Profile>(capture: &Capture<'_>) -> Option<String> {
+    let body = str::from_utf8(capture.body).ok()?;
+    json::parse_object::<serde::de::IgnoredAny>(body).ok()?;
+    let is_in_order = |parent, object| {
+        let keys = json::members(object).into_iter().flatten();
+        keys.filter_map(|(key, _)| rank(P::LAYOUT.key_order, parent, key.trim_matches('"')))
+            .is_sorted()
+    };
+    let data = json::member(body, "data").unwrap_or_default();
+    let is_as_sent = P::PARSES_BODY || (is_in_order("", body) && is_in_order("data", data));
+    (!is_as_sent).then(|| {
+        format!(
+            "the keys are not in the order that {} documents, so the JSON was probably parsed and printed \
+            again. Verify the raw body, before any parser. If this is the raw body, check the secret.",
+            P::NAME
+        )
+    })
+}
+
 fn changed_body<P: Profile>(capture: &Capture<'_>) -> Option<String> {
     let verifier = at_any_time::<P>(capture)?;
     let mut originals = respell::originals(capture.body, P::LAYOUT.key_order);
@@ -84,7 +119,8 @@ fn changed_body<P: Profile>(capture: &Capture<'_>) -> Option<String> {
 /// Finds a sender that made its key, or chose what to sign, as another provider does.
 fn signed_otherwise<P: Profile>(capture: &Capture<'_>) -> Option<String> {
     let claim = P::read_headers(capture.headers).ok()?;
-    let (timestamp, claimed): (_, Vec<Tag>) = (claim.timestamp, claim.tags.collect());
+    let (timestamp, claimed): (_, Vec<Tag>) =
+        (claim.timestamp, P::signatures(capture.headers, claim.signature_header).collect());
     let canonical = CanonicalForm::Node.canonicalize(capture.body).unwrap_or_default();
     let in_milliseconds = [timestamp, b"000"].concat();
     let contents = [

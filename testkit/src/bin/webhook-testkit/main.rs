@@ -3,6 +3,7 @@
 mod capture;
 mod diagnose;
 mod header_dump;
+mod output;
 mod respell;
 mod send;
 mod serve;
@@ -113,7 +114,7 @@ async fn main() -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::note(format!("error: {error:#}"));
             ExitCode::from(2)
         }
     }

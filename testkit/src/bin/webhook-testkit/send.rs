@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::Value;
 use testkit::{__private::EMIT_PATH, Fixture, Profile, Signed, Target, TargetError};
 
-use crate::{Action, Secrets};
+use crate::{Action, Secrets, output};
 
 #[derive(Args)]
 pub(crate) struct Remote {
@@ -60,7 +60,11 @@ impl Action for Trigger {
         let answer = target.send(&event.signed(secrets.first::<P>()?.expose()), P::DEADLINE).await;
         let is_delivered = answer.status.is_some_and(P::is_delivered);
         let verdict = if is_delivered { "delivered" } else { "NOT delivered" };
-        println!("{} {} {verdict}: {answer}", self.event, event.resource_id().escape_debug());
+        output::print(format!(
+            "{} {} {verdict}: {answer}",
+            self.event,
+            event.resource_id().escape_debug()
+        ))?;
         Ok(is_delivered)
     }
 }
@@ -81,7 +85,7 @@ fn apply<P: Profile>(event: Fixture<P>, change: &str) -> Result<Fixture<P>> {
         },
     };
     if event.get(path).is_null() {
-        eprintln!("note: the event had no value at {path:?}, so one was added");
+        output::note(format!("note: the event had no value at {path:?}, so one was added"));
     }
     Ok(event.try_set(path, value)?)
 }
@@ -113,10 +117,12 @@ async fn emit_through_mock<P: Profile>(
         endpoints.with_context(|| format!("is `serve {}` running there? {answer}", P::NAME))?;
     let id = event.resource_id().escape_debug();
     match endpoints {
-        0 => println!(
+        0 => output::print(format!(
             "{id} is recorded, and was sent nowhere: no active endpoint takes this event, or the provider never sends it"
-        ),
-        _ => println!("{id} is on its way to {endpoints} endpoint(s); `serve` prints each attempt"),
+        ))?,
+        _ => output::print(format!(
+            "{id} is on its way to {endpoints} endpoint(s); `serve` prints each attempt"
+        ))?,
     }
     Ok(true)
 }
@@ -134,7 +140,7 @@ impl Action for Audit {
     async fn run<P: Profile>(self, secrets: Secrets) -> Result<bool> {
         let target = self.remote.target(&self.url)?;
         let report = testkit::audit::<P>(secrets.first::<P>()?.expose(), target).await;
-        println!("{report}");
+        output::print(&report)?;
         Ok(report.passed())
     }
 }

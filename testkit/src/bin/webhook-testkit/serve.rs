@@ -7,7 +7,7 @@ use clap::Args;
 use jiff::Timestamp;
 use testkit::{Mock, Profile};
 
-use crate::{Action, Secrets, send::Remote};
+use crate::{Action, Secrets, output, send::Remote};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -46,18 +46,18 @@ impl Action for Serve {
             }
         }
         for (name, value) in variables {
-            println!("export {name}={value}");
+            output::print(format!("export {name}={value}"))?;
         }
-        eprintln!(
+        output::note(format!(
             "Emit an event with: webhook-testkit trigger {} {} --via {}",
             P::NAME,
             P::PAID,
             mock.base_url()
-        );
+        ));
         loop {
             let behind = Timestamp::now().duration_since(mock.now()).try_into().unwrap_or_default();
             for attempt in mock.advance(behind).await {
-                eprintln!("{attempt}");
+                output::note(attempt);
             }
             tokio::time::sleep(TICK).await;
         }

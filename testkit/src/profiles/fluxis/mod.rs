@@ -1,8 +1,17 @@
 //! Fluxis's fixtures and mock. An event is named after the payment request's new status.
 //!
 //! The mock sends no webhook for `created`, `expired` and `failed`, and shows them when polled.
-//! Assumed, because Fluxis does not publish them: the retry schedule, the token's life of an hour,
-//! the transactions' amounts, and that a test delivery looks like a completed payment.
+//!
+//! Assumed, because Fluxis does not publish them:
+//!
+//! - that a failed delivery is sent again at all, and when. Fluxis only says that it may be;
+//! - 404 for what does not exist, 422 for a URL that is not HTTPS, and every error code but `AK0001`;
+//! - that `completed` can follow `underpaid` in the histories, although both are final;
+//! - that endpoints may share a URL and an `event_type`, in any number;
+//! - that deliveries are signed in Node's canonical form, and that a secret is hexadecimal;
+//! - the token's life of an hour, and a payment request's of 30 minutes;
+//! - the transactions' amounts, and that any key may filter them;
+//! - that a test delivery looks like a completed payment, and that the log is newest first.
 
 mod routes;
 

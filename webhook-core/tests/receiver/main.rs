@@ -1,0 +1,6 @@
+//! The receiver's defaults, under forgeries and test events.
+
+mod flood;
+mod log;
+mod refusals;
+mod test_events;
