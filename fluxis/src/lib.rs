@@ -2,19 +2,19 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod canonical;
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 mod client;
 mod event;
 mod signature;
 
 pub use canonical::CanonicalForm;
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use client::*;
 pub use event::{
     AccountId, Event, PaymentRequestId, PaymentRequestType, PaymentStatus, PaymentUpdate,
     PointOfSaleId, UnknownEvent,
 };
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use webhook_core::client::Replace;
 
 /// Fluxis, as the type parameter of code that is generic over providers.

@@ -18,7 +18,10 @@ fuzz_target!(|body: &[u8]| {
 
         // The verifier reaches the second form by a shortcut of its own.
         let Some(signed) = expected else { continue };
-        let headers = Signer::new("whsec_anything").unwrap().sign_content("", NOW, signed.as_bytes()).unwrap();
+        let headers = Signer::new("whsec_anything")
+            .unwrap()
+            .sign_content("", NOW, signed.as_bytes())
+            .unwrap();
         let verifier = Verifier::new("whsec_anything").unwrap().with_clock(Clock::fixed(NOW));
         assert_eq!(verifier.authenticate(&headers, body).unwrap().body(), signed.as_bytes());
     }

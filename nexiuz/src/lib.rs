@@ -1,15 +1,15 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 mod client;
 mod event;
 mod signature;
 
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use client::*;
 pub use event::{Envelope, Environment, Event, EventId, EventType, Object, ObjectId, Status};
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use webhook_core::client::ProbeReport;
 
 /// Nexiuz, as the type parameter of code that is generic over providers.

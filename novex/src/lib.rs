@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 mod client;
 mod event;
 mod fields;
@@ -9,7 +9,7 @@ mod metadata;
 mod object;
 mod signature;
 
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use client::*;
 pub use event::{ChargeEvent, Event, EventId, EventType, UnknownEvent, WithdrawalEvent};
 pub use metadata::Metadata;
@@ -17,7 +17,7 @@ pub use object::{
     Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, PaymentMethod, Withdrawal,
     WithdrawalId, WithdrawalStatus,
 };
-#[cfg(any(feature = "client", feature = "native-tls"))]
+#[cfg(feature = "__client")]
 pub use webhook_core::client::{ProbeReport, Replace};
 
 /// Novex, as the type parameter of code that is generic over providers.

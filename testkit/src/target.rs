@@ -55,6 +55,8 @@ impl Target {
     }
 
     /// A server anywhere. **It is sent correctly signed fake payments**: never use production's.
+    ///
+    /// HTTPS uses the TLS that a feature of your provider crate chose.
     pub fn remote_url(url: &str) -> Result<Self, TargetError> {
         http_url(url).map(Self::over_http)
     }

@@ -8,13 +8,22 @@
 //! | describe a provider | [`Provider`], [`signature::Scheme`], [`provider_api!`] |
 //! | verify and sign | [`signature`] |
 //! | read an event's JSON | [`json`], [`id!`], [`open_enum!`] |
-//! | call a provider's API | `client` (feature `client` or `native-tls`) |
+//! | call a provider's API | `client` (feature `client`, `rustls-ring` or `native-tls`) |
 //! | answer deliveries | `receiver` (features `axum`, `sqlite`, `postgres`) |
 //! | store and handle events | `inbox` (features `sqlite`, `postgres`) |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+// Built without TLS, sqlx would silently talk to the database in plain text.
+#[cfg(all(feature = "postgres", not(feature = "__tls")))]
+compile_error!(
+    "the feature `postgres` needs TLS: add `client` (rustls on aws-lc), `rustls-ring` or `native-tls`"
+);
+
 #[cfg(feature = "__client")]
-#[cfg_attr(docsrs, doc(cfg(any(feature = "client", feature = "native-tls"))))]
+#[cfg_attr(
+    docsrs,
+    doc(cfg(any(feature = "client", feature = "rustls-ring", feature = "native-tls")))
+)]
 pub mod client;
 mod clock;
 mod identity;
@@ -24,7 +33,7 @@ pub mod inbox;
 pub mod json;
 mod macros;
 mod provider;
-#[cfg(any(feature = "axum", feature = "__inbox"))]
+#[cfg(feature = "__receiver")]
 #[cfg_attr(docsrs, doc(cfg(any(feature = "axum", feature = "sqlite", feature = "postgres"))))]
 pub mod receiver;
 mod secret;

@@ -127,22 +127,22 @@ macro_rules! provider_api {
         /// An endpoint's signing secret.
         pub type Secret = $crate::Secret<$provider>;
 
-        #[cfg(any(feature = "client", feature = "native-tls"))]
+        #[cfg(feature = "__client")]
         pub use $crate::client::{
             Attempt, Authenticator, Cursor, DeliveryInfo, EndpointInfo, Endpoints, Error,
             ErrorKind, Listing, Page, Retry, async_trait, reqwest,
         };
         /// Sets up a [`Client`].
-        #[cfg(any(feature = "client", feature = "native-tls"))]
+        #[cfg(feature = "__client")]
         pub type ClientBuilder = $crate::client::ClientBuilder<$provider, Client>;
         /// A request to a route that the client does not model.
-        #[cfg(any(feature = "client", feature = "native-tls"))]
+        #[cfg(feature = "__client")]
         pub type Request<'a> = $crate::client::Request<'a, $provider>;
         /// An endpoint's id and its one-time secret.
-        #[cfg(any(feature = "client", feature = "native-tls"))]
+        #[cfg(feature = "__client")]
         pub type Created = $crate::client::Created<$provider>;
         /// What [`Endpoints::ensure_endpoint`] found or did.
-        #[cfg(any(feature = "client", feature = "native-tls"))]
+        #[cfg(feature = "__client")]
         pub type Ensured = $crate::client::Ensured<$provider>;
 
         #[cfg(feature = "axum")]

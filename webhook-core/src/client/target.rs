@@ -73,10 +73,15 @@ pub fn http_client(
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
+    #[cfg(feature = "__tls")]
     if url.scheme() == "http" {
         // Loading the system's roots takes longer than many calls.
         builder = builder.tls_certs_only([]);
     }
+    // reqwest panics if the process has no provider. This fails if it has one, which then stays.
+    #[cfg(feature = "rustls-ring")]
+    #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but the user chose it")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     builder
         .build()
         .map_err(|cause| Error::config("the HTTP client cannot be built").with_source(cause))
