@@ -13,9 +13,9 @@ use novex::{HandlerError, Job};
 use testkit::{nexiuz::pix_settled, novex::charge_paid};
 use webhook_core::inbox::State::{Dead, Done, Running, Waiting};
 
-use crate::support::{Db, Gate, HOUR, Seen, effect};
+use crate::support::{Db, Gate, HOUR, Seen, effect, until};
 
-on_both! {
+on_all! {
     the_handler_gets_the_event_with_its_source_key_and_attempt,
     only_the_attempt_that_succeeds_has_an_effect,
     a_failure_waits_for_its_backoff,
@@ -28,6 +28,8 @@ on_both! {
     shutdown_waits_for_running_handlers,
     shutdown_puts_back_what_outlasts_its_grace,
     the_worker_outlives_an_outage,
+    an_attempt_is_counted_when_it_ends,
+    an_outcome_that_cannot_be_stored_blocks_no_other,
 }
 
 async fn the_handler_gets_the_event_with_its_source_key_and_attempt(db: Db) {
@@ -211,14 +213,14 @@ async fn shutdown_waits_for_running_handlers(db: Db) {
     db.until_states(&[Running, Waiting]).await;
     assert!(!running.is_finished());
     gate.open();
-    running.await.unwrap();
+    running.await.unwrap().unwrap();
     assert_eq!(db.states().await, [Done, Waiting]);
 }
 
 async fn shutdown_puts_back_what_outlasts_its_grace(db: Db) {
     db.deliver(&charge_paid()).await;
     let worker = db.worker().shutdown_grace(Duration::ZERO).handle(|_: Job| pending());
-    worker.run_until(db.until_states(&[Running])).await;
+    worker.run_until(db.until_states(&[Running])).await.unwrap();
     let entry = db.entry().await;
     assert_eq!((entry.state, entry.attempts, entry.last_error), (Waiting, 0, None));
 }
@@ -248,4 +250,30 @@ async fn the_worker_outlives_an_outage(db: Db) {
     db.deliver(&charge_paid()).await;
     db.until_states(&[Done, Done]).await;
     assert_eq!(seen.all(), ["1", "1"]);
+}
+
+async fn an_attempt_is_counted_when_it_ends(db: Db) {
+    let gate = Gate::default();
+    db.deliver(&charge_paid()).await;
+    let worker = db.worker().handle_with(gate.clone(), async |gate: Gate, _: Job| {
+        gate.opened().await;
+        Ok(())
+    });
+    tokio::spawn(worker.run());
+    db.until_states(&[Running]).await;
+    assert_eq!(db.entry().await.attempts, 0);
+    gate.open();
+    db.until_states(&[Done]).await;
+    assert_eq!(db.entry().await.attempts, 1);
+}
+
+async fn an_outcome_that_cannot_be_stored_blocks_no_other(db: Db) {
+    db.refuse("UPDATE ON webhook_inbox", "NEW.last_error = 'cursed'").await;
+    db.deliver(&charge_paid().set("id", "cursed")).await;
+    db.fill("shop", 50).await;
+    let seen = Seen::default();
+    let decide = |job: &Job| if job.key == "cursed" { Err("cursed".into()) } else { Ok(()) };
+    tokio::spawn(db.noting(&seen, decide).run());
+    until(async || db.states().await[1..] == [Done; 50]).await;
+    assert_ne!(db.states().await[0], Done);
 }

@@ -3,27 +3,31 @@
 use std::{future::pending, time::Duration};
 
 use novex::{Job, Worker};
-use testkit::novex::{charge_paid, charge_refunded};
-use webhook_core::inbox::State::{Dead, Done, Running, Waiting};
+use testkit::novex::charge_paid;
+use webhook_core::inbox::{
+    Reason,
+    State::{Dead, Done, Running},
+};
 
-use crate::support::{Db, Gate, HOUR, Seen, effect, until};
+use crate::support::{Db, Gate, HOUR, Seen, effect};
 
 const EXPIRE_LEASES: &str =
-    "UPDATE webhook_inbox SET lease_until = 1 WHERE lease_until IS NOT NULL";
+    "UPDATE webhook_inbox SET lease_ends_at = 1 WHERE lease_ends_at IS NOT NULL";
 
-on_both! {
+on_all! {
     a_live_worker_keeps_its_lease,
-    a_crashed_workers_event_runs_again,
+    a_crashed_workers_event_runs_again_using_no_attempt,
     a_stale_worker_cannot_commit,
     a_worker_that_cannot_renew_stops_its_handler_in_time,
-    a_crash_just_after_the_commit_repeats_nothing_and_frees_the_resource,
     an_event_that_keeps_crashing_dies_alone,
 }
 
 async fn a_live_worker_keeps_its_lease(db: Db) {
     const LEASE: Duration = Duration::from_millis(1500);
     db.deliver(&charge_paid()).await;
-    let slow = async |_: Job| {
+    let seen = Seen::default();
+    let slow = async |seen: Seen, _: Job| {
+        seen.note("started");
         tokio::time::sleep(2 * LEASE).await;
         Ok(())
     };
@@ -32,15 +36,15 @@ async fn a_live_worker_keeps_its_lease(db: Db) {
             Worker::new(&inbox)
                 .lease(LEASE)
                 .poll_interval(Duration::from_millis(10))
-                .handle(slow)
+                .handle_with(seen.clone(), slow)
                 .run(),
         );
     }
     db.until_states(&[Done]).await;
-    assert_eq!(db.entry().await.attempts, 1);
+    assert_eq!(seen.count(), 1);
 }
 
-async fn a_crashed_workers_event_runs_again(db: Db) {
+async fn a_crashed_workers_event_runs_again_using_no_attempt(db: Db) {
     db.deliver(&charge_paid()).await;
     let crashing = tokio::spawn(
         db.worker().lease(Duration::from_millis(500)).handle(|_: Job| pending()).run(),
@@ -49,7 +53,7 @@ async fn a_crashed_workers_event_runs_again(db: Db) {
     crashing.abort();
     tokio::spawn(db.worker().handle(async |_: Job| Ok(())).run());
     db.until_states(&[Done]).await;
-    assert_eq!(db.entry().await.attempts, 2);
+    assert_eq!(db.entry().await.attempts, 1);
 }
 
 async fn a_worker_that_cannot_renew_stops_its_handler_in_time(db: Db) {
@@ -78,21 +82,26 @@ async fn a_worker_that_cannot_renew_stops_its_handler_in_time(db: Db) {
 async fn a_stale_worker_cannot_commit(db: Db) {
     db.deliver(&charge_paid()).await;
     let (gates, is_sqlite) = ([Gate::default(), Gate::default()], db.is_sqlite());
+    let seen = Seen::default();
     let worker = |name: &'static str, gate: Gate| {
-        let worker = db.worker().concurrency(1).lease(HOUR).handle(move |job: Job| {
-            let gate = gate.clone();
-            async move {
-                gate.opened().await;
-                effect(&job, is_sqlite, name).await
-            }
-        });
+        let worker = db.worker().concurrency(1).lease(HOUR).handle_with(
+            seen.clone(),
+            move |seen, job: Job| {
+                seen.note(name);
+                let gate = gate.clone();
+                async move {
+                    gate.opened().await;
+                    effect(&job, is_sqlite, name).await
+                }
+            },
+        );
         tokio::spawn(async move { worker.run_until_idle().await })
     };
     let stale = worker("stale", gates[0].clone());
-    db.until_states(&[Running]).await;
+    seen.until_count(1).await;
     db.run(EXPIRE_LEASES).await;
     let fresh = worker("fresh", gates[1].clone());
-    until(async || db.entry().await.attempts == 2).await;
+    seen.until_count(2).await;
 
     // The row is `running` again, so only the token can tell the two apart.
     gates[0].open();
@@ -101,19 +110,6 @@ async fn a_stale_worker_cannot_commit(db: Db) {
     gates[1].open();
     fresh.await.unwrap().unwrap();
     assert_eq!((db.effects().await, db.states().await), (vec!["fresh".into()], vec![Done]));
-}
-
-async fn a_crash_just_after_the_commit_repeats_nothing_and_frees_the_resource(db: Db) {
-    db.deliver(&charge_paid().resource("ch_1")).await;
-    db.deliver(&charge_refunded().resource("ch_1")).await;
-    let crashing = tokio::spawn(db.worker().handle(|_: Job| pending()).run());
-    db.until_states(&[Running, Waiting]).await;
-    crashing.abort();
-    db.run("UPDATE webhook_inbox SET state = 'done', finished_at = 1, lease_until = 1 WHERE state = 'running'").await;
-
-    let seen = Seen::default();
-    db.noting(&seen, |_: &Job| Ok(())).run_until_idle().await.unwrap();
-    assert_eq!((seen.all(), db.states().await), (vec!["charge.refunded".into()], vec![Done, Done]));
 }
 
 async fn an_event_that_keeps_crashing_dies_alone(db: Db) {
@@ -143,5 +139,7 @@ async fn an_event_that_keeps_crashing_dies_alone(db: Db) {
         db.run(EXPIRE_LEASES).await;
     }
     assert_eq!(crashes, 5);
-    assert!(db.entries().await[1].last_error.as_ref().unwrap().contains("crashed"));
+    let poison = &db.entries().await[1];
+    assert_eq!((poison.reason, poison.attempts), (Some(Reason::Crashed), 0));
+    assert!(poison.last_error.as_ref().unwrap().contains("crashed"));
 }

@@ -1,31 +1,27 @@
-//! The inbox's conformance suite. Each test runs on SQLite, and on PostgreSQL when asked:
-//! `TEST_POSTGRES_URL=... cargo test -- --include-ignored`.
+//! The inbox's conformance suite. It runs on SQLite, and when asked on PostgreSQL, directly and
+//! through PgBouncer: `source .ci/postgres.sh && cargo test -- --include-ignored`.
 
-/// Runs each `async fn name(db: Db)` on both databases.
-macro_rules! on_both {
-    ($($test:ident),+ $(,)?) => {
-        mod sqlite {$(
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn $test() {
-                crate::support::bounded(super::$test(crate::support::Db::sqlite().await)).await;
-            }
-        )+}
-        mod postgres {$(
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            #[ignore = "needs TEST_POSTGRES_URL"]
-            async fn $test() {
-                crate::support::bounded(super::$test(crate::support::Db::postgres().await)).await;
-            }
-        )+}
-    };
-}
+#[macro_use]
+mod support;
 
+mod bulk;
+mod closing;
+mod connecting;
+mod connections;
+mod fairness;
+mod freezes;
 mod handling;
 mod http;
 mod leases;
+mod opening;
 mod operations;
 mod order;
+mod outages;
+mod postgres;
+mod reasons;
 mod receiving;
-mod stores;
-mod support;
+mod sharing;
+mod simulation;
+mod sqlite;
 mod telemetry;
+mod upgrade;

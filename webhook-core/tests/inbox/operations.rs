@@ -10,15 +10,17 @@ use webhook_core::inbox::{
     Stored,
 };
 
-use crate::support::{Db, HOUR, Seen};
+use crate::support::{Db, HOUR, Seen, recording};
 
-on_both! {
+on_all! {
     stats_count_each_source,
     lists_filter_and_page,
     a_dead_event_is_replayed_with_fresh_attempts,
     replay_parses_afresh_and_queues_under_the_resource,
     a_finished_event_is_replayed_only_by_force,
-    only_a_dead_event_is_discarded,
+    only_an_unfinished_event_is_discarded,
+    discarding_a_retrying_event_frees_its_resource,
+    purging_never_forgets_what_settled_a_payment,
     purging_drops_bodies_first_and_keys_after_30_days_or_more,
 }
 
@@ -45,6 +47,8 @@ async fn age_by_days(db: &Db, days: i64) {
 
 async fn stats_count_each_source(db: Db) {
     fill(&db).await;
+    let last_accepted_at = db.inbox.stats().await.unwrap()[1].last_accepted_at;
+    assert_eq!(last_accepted_at, Some(db.entries().await[2].received_at));
     age_by_days(&db, 1).await;
     let [nexiuz, novex] = db.inbox.stats().await.unwrap().try_into().unwrap();
     assert_eq!(
@@ -55,10 +59,7 @@ async fn stats_count_each_source(db: Db) {
         [novex.waiting, novex.running, novex.done, novex.superseded, novex.dead, novex.discarded],
         [0, 0, 1, 1, 1, 0]
     );
-    assert_eq!(
-        (novex.oldest_waiting, novex.last_accepted_at),
-        (None, Some(db.entries().await[2].received_at))
-    );
+    assert_eq!(novex.oldest_waiting, None);
 }
 
 async fn lists_filter_and_page(db: Db) {
@@ -95,7 +96,7 @@ async fn replay_parses_afresh_and_queues_under_the_resource(db: Db) {
     let worker = db.noting(&seen, |_: &Job| Ok(()));
     // As an earlier release that could not read it would have left it.
     db.deliver(&nv::charge_paid().resource("ch_1")).await;
-    db.run("UPDATE webhook_inbox SET state = 'dead', event_type = NULL, resource = NULL, reference = NULL").await;
+    db.run("UPDATE webhook_inbox SET state = 'dead', reason = 'unparsable', event_type = NULL, resource = NULL, reference = NULL").await;
     db.deliver(&nv::charge_paid().set("data.amount", "still unreadable")).await;
     db.deliver(&nv::charge_refunded().resource("ch_1")).await;
     worker.run_until_idle().await.unwrap();
@@ -121,20 +122,45 @@ async fn a_finished_event_is_replayed_only_by_force(db: Db) {
     assert_eq!(seen.all(), ["charge.paid", "charge.processing after paid"]);
 }
 
-async fn only_a_dead_event_is_discarded(db: Db) {
+async fn only_an_unfinished_event_is_discarded(db: Db) {
     let [done, _, dead, waiting] = fill(&db).await;
-    for id in [done, waiting] {
-        assert!(
-            db.inbox
-                .discard(id)
-                .await
-                .unwrap_err()
-                .to_string()
-                .ends_with("only a dead event can be discarded")
-        );
+    assert!(matches!(db.inbox.discard(done).await, Err(InboxError::WrongState { .. })));
+    for id in [dead, waiting] {
+        db.inbox.discard(id).await.unwrap();
     }
-    db.inbox.discard(dead).await.unwrap();
-    assert_eq!(db.states().await, [Done, Superseded, Discarded, Waiting]);
+    assert_eq!(db.states().await, [Done, Superseded, Discarded, Discarded]);
+}
+
+async fn discarding_a_retrying_event_frees_its_resource(db: Db) {
+    db.deliver(&nv::charge_paid().set("id", "failing").resource("ch_1")).await;
+    db.deliver(&nv::charge_refunded().resource("ch_1")).await;
+    let decide = |job: &Job| if job.key == "failing" { Err("no".into()) } else { Ok(()) };
+    let worker = db.noting(&Seen::default(), decide);
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(db.states().await, [Waiting, Waiting]);
+    db.inbox.discard(db.entries().await[0].id).await.unwrap();
+    worker.run_until_idle().await.unwrap();
+    assert_eq!(db.states().await, [Discarded, Done]);
+}
+
+async fn purging_never_forgets_what_settled_a_payment(db: Db) {
+    let fates = ["paid", "refunded", "chargeback", "refused", "disputed"]
+        .map(|name| nv::Fixture::named(&format!("charge.{name}")).unwrap());
+    for event in &fates {
+        db.deliver(event).await;
+    }
+    db.deliver(&testkit::fluxis::underpaid()).await;
+    db.deliver(&testkit::nexiuz::pix_expired().set("environment", "LIVE")).await;
+    db.deliver(&nv::charge_processing()).await;
+    recording(&db.inbox).run_until_idle().await.unwrap();
+    age_by_days(&db, 1000).await;
+
+    assert_eq!(db.inbox.purge(Retention::default()).await.unwrap().keys, 1);
+    assert_eq!(db.states().await, [Done; 7]);
+    assert_eq!(db.count("webhook_inbox WHERE body IS NOT NULL").await, 0);
+    for event in &fates {
+        assert_eq!(db.deliver(event).await, Stored::Duplicate);
+    }
 }
 
 async fn purging_drops_bodies_first_and_keys_after_30_days_or_more(db: Db) {
@@ -161,8 +187,8 @@ async fn purging_drops_bodies_first_and_keys_after_30_days_or_more(db: Db) {
         "the resource has a waiting event, which needs its stage"
     );
     db.worker().handle(async |_: Job| Ok(())).run_until_idle().await.unwrap();
-    assert_eq!(purge(at_once).await, (1, 2));
-    assert_eq!(db.states().await, [Dead, Waiting, Superseded]);
+    assert_eq!(purge(at_once).await, (1, 1));
+    assert_eq!(db.states().await, [Done, Dead, Waiting, Superseded]);
     assert!(
         db.inbox.body(dead).await.unwrap().is_some()
             && db.inbox.body(waiting).await.unwrap().is_some()

@@ -16,11 +16,13 @@ use webhook_core::inbox::State::{Dead, Done, Running, Superseded, Waiting};
 
 use crate::support::{Db, Gate, HOUR, Seen, accepted, until};
 
-on_both! {
+on_all! {
     a_late_status_is_superseded_and_late_money_is_marked,
     two_instances_run_a_resource_one_at_a_time_in_order,
     a_row_that_commits_out_of_order_waits_for_the_running_one,
     a_retrying_event_holds_its_resource_and_an_arrival_wakes_it,
+    arrivals_use_up_no_attempt_of_a_failing_event,
+    a_dispute_makes_no_payment_late,
     a_dead_event_blocks_nothing_and_sets_no_stage,
     a_held_resource_with_a_long_queue_starves_no_other,
     any_order_of_delivery_ends_in_the_true_state,
@@ -123,7 +125,7 @@ async fn a_row_that_commits_out_of_order_waits_for_the_running_one(db: Db) {
     let shared = gate.clone();
     // The first row is invisible to the worker until the second is running.
     db.deliver(&nv::charge_paid().resource("ch_1")).await;
-    db.run("UPDATE webhook_inbox SET state = 'dead'").await;
+    db.run("UPDATE webhook_inbox SET state = 'dead', reason = 'failed'").await;
     db.deliver(&nv::charge_refunded().resource("ch_1")).await;
     tokio::spawn(
         db.worker()
@@ -139,7 +141,7 @@ async fn a_row_that_commits_out_of_order_waits_for_the_running_one(db: Db) {
             .run(),
     );
     db.until_states(&[Dead, Running]).await;
-    db.run("UPDATE webhook_inbox SET state = 'new' WHERE state = 'dead'").await;
+    db.run("UPDATE webhook_inbox SET state = 'new', reason = NULL WHERE state = 'dead'").await;
     db.deliver(&nv::charge_paid()).await;
     until(async || db.states().await[2] == Done).await;
     assert_eq!(db.states().await, [Waiting, Running, Done]);
@@ -149,12 +151,10 @@ async fn a_row_that_commits_out_of_order_waits_for_the_running_one(db: Db) {
 
 async fn a_retrying_event_holds_its_resource_and_an_arrival_wakes_it(db: Db) {
     let seen = Seen::default();
-    let worker =
-        db.noting(&seen, |job: &Job| match (job.event.summary().event_type, job.attempt) {
-            ("charge.processing", 1) => Err("not yet".into()),
-            ("charge.processing", 2) => Err("still not".into()),
-            _ => Ok(()),
-        });
+    let worker = db.worker().handle_with(seen.clone(), async |seen: Seen, job: Job| {
+        seen.note(job.event.summary().event_type);
+        if seen.count() <= 2 { Err("not yet".into()) } else { Ok(()) }
+    });
     db.deliver(&nv::charge_processing().resource("ch_1")).await;
     worker.run_until_idle().await.unwrap();
     db.deliver(&nv::charge_paid().resource("ch_1")).await;
@@ -166,6 +166,21 @@ async fn a_retrying_event_holds_its_resource_and_an_arrival_wakes_it(db: Db) {
     db.deliver(&nv::charge_refunded().resource("ch_1")).await;
     worker.run_until_idle().await.unwrap();
     assert_eq!(seen.all()[2..], ["charge.processing", "charge.paid", "charge.refunded"]);
+}
+
+async fn arrivals_use_up_no_attempt_of_a_failing_event(db: Db) {
+    let seen = Seen::default();
+    let worker = db.noting(&seen, |_: &Job| Err("the ledger is closed".into()));
+    for _ in 0..22 {
+        db.deliver(&nv::charge_paid().resource("ch_1")).await;
+        worker.run_until_idle().await.unwrap();
+    }
+    assert_eq!((db.states().await, db.entries().await[0].attempts), (vec![Waiting; 22], 1));
+}
+
+async fn a_dispute_makes_no_payment_late(db: Db) {
+    let arrivals = [("charge.disputed", 9), ("charge.paid", 0), ("charge.refunded", 1)];
+    assert_eq!(handled::<novex::Novex>(&db, &arrivals).await, arrivals.map(|(name, _)| name));
 }
 
 async fn a_dead_event_blocks_nothing_and_sets_no_stage(db: Db) {
@@ -204,7 +219,8 @@ async fn any_order_of_delivery_ends_in_the_true_state(db: Db) {
     check_histories::<novex::Novex>(&db).await;
 }
 
-/// Each history has a source of its own, so that they can share the database and one worker.
+/// Each history has a source of its own, so that they can share the database and one worker. Money
+/// and statuses are booked apart, since no status makes a payment late.
 async fn check_histories<P: Profile>(db: &Db) {
     let mut runner = TestRunner::deterministic();
     let (mut true_states, mut money_events) = (HashMap::new(), 0);
@@ -212,7 +228,9 @@ async fn check_histories<P: Profile>(db: &Db) {
         let history = testkit::strategy::histories::<P>().new_tree(&mut runner).unwrap().current();
         for event in &history.events {
             let stage = P::summarize(&event.event()).stage.unwrap();
-            true_states.insert((source.clone(), event.resource_id().to_owned()), stage.name());
+            let book = |is_money| (source.clone(), event.resource_id().to_owned(), is_money);
+            true_states.remove(&book(false));
+            true_states.insert(book(stage.moves_money()), stage.name());
             money_events += usize::from(stage.moves_money());
         }
         for delivery in &history.deliveries {
@@ -225,13 +243,16 @@ async fn check_histories<P: Profile>(db: &Db) {
         let (summary, (states, money)) = (P::summarize(&job.event), &mut *shared.lock().unwrap());
         let stage = summary.stage.unwrap();
         if !job.is_late() {
-            states.insert((job.source.clone(), summary.resource.unwrap().to_owned()), stage.name());
+            let resource = summary.resource.unwrap().to_owned();
+            states.insert((job.source.clone(), resource, stage.moves_money()), stage.name());
         }
         money.extend(stage.moves_money().then_some(job.id));
         std::future::ready(Ok(()))
     });
     worker.run_until_idle().await.unwrap();
     let (states, money) = &*books.lock().unwrap();
-    assert_eq!(*states, true_states);
+    for (book, stage) in &true_states {
+        assert_eq!(states.get(book), Some(stage), "{book:?}");
+    }
     assert_eq!([money.len(), money.iter().collect::<HashSet<_>>().len()], [money_events; 2]);
 }

@@ -9,9 +9,9 @@ use webhook_core::{
     receiver::Receiver,
 };
 
-use crate::support::{Db, Seen, accepted};
+use crate::support::{Db, Seen, accepted, status};
 
-on_both! {
+on_all! {
     a_duplicate_is_acknowledged_and_stored_once,
     concurrent_duplicates_are_stored_once,
     a_refused_delivery_stores_nothing,
@@ -26,6 +26,7 @@ on_both! {
     one_bad_row_does_not_fail_its_neighbours,
     a_write_finishes_when_the_sender_hangs_up,
     a_failing_store_answers_503_and_recovers,
+    no_commit_by_the_deadline_is_503_and_the_write_goes_on,
 }
 
 async fn a_duplicate_is_acknowledged_and_stored_once(db: Db) {
@@ -136,15 +137,13 @@ async fn nexiuz_is_deduplicated_by_its_header(db: Db) {
 
 async fn test_events_can_be_set_aside(db: Db) {
     let receiver = db.receiver::<nexiuz::Nexiuz>().setting_aside_test_events();
-    assert_eq!(
-        accepted(&receiver, nx::pix_settled().in_test_environment().signed(nx::SECRET)).await,
-        Stored::SetAside
-    );
+    let test_event = nx::pix_settled().set("environment", "TEST");
+    assert_eq!(accepted(&receiver, test_event.signed(nx::SECRET)).await, Stored::SetAside);
     assert_eq!(
         accepted(&receiver, nx::pix_settled().set("environment", "OTHER").signed(nx::SECRET)).await,
         Stored::New
     );
-    assert_eq!(db.states().await, [State::Dead, State::Waiting]);
+    assert_eq!(db.states().await, [State::Held, State::Waiting]);
 }
 
 async fn an_equal_fluxis_body_signed_anew_is_a_possible_duplicate(db: Db) {
@@ -160,7 +159,7 @@ async fn an_equal_fluxis_body_signed_anew_is_a_possible_duplicate(db: Db) {
         );
     }
     assert_eq!(stored, [Stored::New, Stored::Duplicate, Stored::SetAside, Stored::Duplicate]);
-    assert!(db.entries().await[1].last_error.as_ref().unwrap().starts_with("possible duplicate"));
+    assert_eq!(db.states().await, [State::Waiting, State::Held]);
 }
 
 async fn a_polled_status_makes_its_webhook_a_duplicate(db: Db) {
@@ -213,11 +212,7 @@ async fn awkward_ids_and_large_bodies_are_stored(db: Db) {
 }
 
 async fn one_bad_row_does_not_fail_its_neighbours(db: Db) {
-    db.run(match db.is_sqlite() {
-        true => "CREATE TRIGGER bad BEFORE INSERT ON webhook_inbox WHEN NEW.resource = 'ch_7' BEGIN SELECT RAISE(ABORT, 'no'); END",
-        false => "ALTER TABLE webhook_inbox ADD CHECK (resource <> 'ch_7')",
-    })
-    .await;
+    db.refuse("INSERT ON webhook_inbox", "NEW.resource = 'ch_7'").await;
     let receiver = db.receiver::<novex::Novex>();
     let deliveries: Vec<_> = (0..20)
         .map(|n| nv::charge_paid().resource(&format!("ch_{n}")).signed(nv::SECRET))
@@ -237,6 +232,14 @@ async fn a_write_finishes_when_the_sender_hangs_up(db: Db) {
     );
     assert!(hung_up.is_none());
     db.until_states(&[State::Waiting]).await;
+}
+
+async fn no_commit_by_the_deadline_is_503_and_the_write_goes_on(db: Db) {
+    let (event, lock) = (fx::completed(), db.lock().await);
+    assert_eq!(status(&db.inbox, &event).await, 503);
+    drop(lock);
+    db.until_states(&[State::Waiting]).await;
+    assert_eq!(db.deliver(&event).await, Stored::Duplicate);
 }
 
 async fn a_failing_store_answers_503_and_recovers(db: Db) {

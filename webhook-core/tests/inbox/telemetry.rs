@@ -10,7 +10,7 @@ use testkit::{
     novex::{SECRET, charge_paid},
 };
 
-use crate::support::{Db, Seen};
+use crate::support::{Db, Log, SECOND, Seen, until, within};
 
 struct Count(Seen, String);
 
@@ -44,27 +44,9 @@ impl Recorder for Seen {
     }
 }
 
-impl std::io::Write for Seen {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.note(String::from_utf8_lossy(bytes));
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test]
 async fn outcomes_are_counted_and_logged_without_personal_data() {
-    let (counts, log) = (Seen::default(), Seen::default());
-    let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::TRACE)
-        .with_writer(move || writer.clone())
-        .finish();
-    // Global, because a thread's own subscriber races with other tests over which events are enabled.
-    tracing::subscriber::set_global_default(subscriber).unwrap();
+    let (counts, log) = (Seen::default(), Log::capture());
     let _recorder = metrics::set_default_local_recorder(&counts);
 
     let (db, event) = (Db::sqlite().await, charge_paid().set("id", "evt_logged"));
@@ -86,10 +68,29 @@ async fn outcomes_are_counted_and_logged_without_personal_data() {
         .map(|outcome| format!("webhook_deliveries_total novex {outcome}"));
     let jobs = ["retry", "dead"].map(|outcome| format!("webhook_jobs_total novex {outcome}"));
     assert_eq!(counts.all(), [&deliveries[..], &jobs].concat());
-    let log = log.all().concat();
+    let log = log.text();
     assert!(
         log.contains("mismatch")
             && log.lines().any(|line| line.contains("evt_logged") && line.contains("is dead"))
     );
     assert!(!log.contains("cliente@example.com") && !log.contains(SECRET));
+}
+
+#[tokio::test]
+async fn an_outcome_is_counted_only_once_it_is_recorded() {
+    let counts = Seen::default();
+    let _recorder = metrics::set_default_local_recorder(&counts);
+    let done = || counts.all().iter().filter(|it| *it == "webhook_jobs_total novex done").count();
+    let (db, seen) = (Db::sqlite().await, Seen::default());
+    db.deliver(&charge_paid()).await;
+    db.refuse("UPDATE ON webhook_inbox", "NEW.state = 'done'").await;
+    let worker = db.noting(&seen, |_: &novex::Job| Ok(())).lease(2 * SECOND);
+    tokio::spawn(worker.run());
+    seen.until_count(1).await;
+    tokio::time::sleep(SECOND / 4).await;
+    assert_eq!(done(), 0);
+
+    db.stop_refusing().await;
+    within(30 * SECOND, "it is counted", until(async || done() > 0)).await;
+    assert_eq!((done(), db.states().await), (1, vec![novex::inbox::State::Done]));
 }

@@ -1,11 +1,17 @@
 //! A fresh database for each test, and the steps that most tests share.
 
+#[macro_use]
+mod backend;
+mod database;
+mod log;
+mod relay;
+
 use std::{
+    ops::Deref,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use sqlx::AssertSqlSafe;
 use testkit::{Fixture, Profile};
 use webhook_core::{
     Provider,
@@ -14,10 +20,24 @@ use webhook_core::{
     signature::Verifier,
 };
 
+pub(crate) use self::{
+    backend::Backend,
+    database::{Database, OTHER_BACKENDS, variable},
+    log::Log,
+    relay::{Moment, Relay},
+};
+
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn bounded(test: impl Future<Output = ()>) {
-    tokio::time::timeout(Duration::from_secs(60), test).await.expect("the test hangs");
+pub(crate) async fn within<T>(limit: Duration, what: &str, future: impl Future<Output = T>) -> T {
+    let ended = tokio::time::timeout(limit, future).await;
+    ended.unwrap_or_else(|_| panic!("not within {limit:?}: {what}"))
+}
+
+/// Stands for a process: dropping it ends all its tasks at once, and blocking it stops them all.
+pub(crate) fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 pub(crate) async fn until(condition: impl AsyncFn() -> bool) {
@@ -28,44 +48,37 @@ pub(crate) async fn until(condition: impl AsyncFn() -> bool) {
 
 /// An inbox, with a table `effects` that has no unique constraint.
 pub(crate) struct Db {
-    pub(crate) url: String,
     pub(crate) inbox: Inbox,
-    _directory: Option<tempfile::TempDir>,
+    pub(crate) database: Database,
 }
 
-pub(crate) async fn empty_postgres_schema() -> (String, String) {
-    let (url, schema) = (
-        std::env::var("TEST_POSTGRES_URL").expect("TEST_POSTGRES_URL"),
-        format!("test_{}", fastrand::u64(..)),
-    );
-    let pool = sqlx::PgPool::connect(&url).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(format!("CREATE SCHEMA {schema}"))).execute(&pool).await.unwrap();
-    (url, schema)
+impl Deref for Db {
+    type Target = Database;
+
+    fn deref(&self) -> &Database {
+        &self.database
+    }
 }
 
 impl Db {
     pub(crate) async fn sqlite() -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        Self::open(
-            format!("sqlite://{}", directory.path().join("inbox.db").display()),
-            Some(directory),
-        )
-        .await
+        Self::open(Database::sqlite()).await
     }
 
-    pub(crate) async fn postgres() -> Self {
-        let (url, schema) = empty_postgres_schema().await;
-        Self::open(
-            format!("{url}?options=-csearch_path%3D{schema}&application_name={schema}"),
-            None,
-        )
-        .await
+    pub(crate) async fn open(database: Database) -> Self {
+        let inbox = Inbox::open(&database.url).await.unwrap();
+        Self::with(inbox, database).await
     }
 
-    async fn open(url: String, directory: Option<tempfile::TempDir>) -> Self {
-        let db = Self { inbox: Inbox::open(&url).await.unwrap(), url, _directory: directory };
-        db.run("CREATE TABLE effects (name TEXT)").await;
-        db
+    pub(crate) async fn with(inbox: Inbox, database: Database) -> Self {
+        database.run("CREATE TABLE IF NOT EXISTS effects (name TEXT)").await;
+        Self { inbox, database }
+    }
+
+    /// Another instance, which reaches the database through a relay.
+    pub(crate) async fn relayed_instance(&self) -> (Inbox, Relay) {
+        let relay = Relay::to(&self.url).await;
+        (Inbox::open(&relay.url).await.unwrap(), relay)
     }
 
     /// The same database as another process would have it.
@@ -73,34 +86,40 @@ impl Db {
         Inbox::open(&self.url).await.unwrap()
     }
 
-    pub(crate) fn is_sqlite(&self) -> bool {
-        self.inbox.sqlite_pool().is_some()
-    }
-
-    pub(crate) async fn run(&self, sql: &str) {
-        let script = sqlx::raw_sql(AssertSqlSafe(sql));
-        match self.inbox.sqlite_pool() {
-            Some(pool) => script.execute(pool).await.map(drop),
-            None => script.execute(self.inbox.postgres_pool().unwrap()).await.map(drop),
-        }
-        .unwrap();
-    }
-
+    /// In the order of their bytes, whatever the database's collation.
     pub(crate) async fn effects(&self) -> Vec<String> {
-        let sql = "SELECT name FROM effects ORDER BY name";
-        match self.inbox.sqlite_pool() {
-            Some(pool) => sqlx::query_scalar(sql).fetch_all(pool).await,
-            None => sqlx::query_scalar(sql).fetch_all(self.inbox.postgres_pool().unwrap()).await,
+        let mut names = self.texts("SELECT name FROM effects").await;
+        names.sort();
+        names
+    }
+
+    /// Waits until there are `count` events, all done, and checks that each had one effect.
+    pub(crate) async fn until_each_took_effect_once(&self, count: usize) {
+        while self.count("webhook_inbox WHERE state = 'done'").await < count {
+            assert_eq!(self.count("webhook_inbox WHERE state = 'dead'").await, 0, "dead events");
+            tokio::time::sleep(SECOND / 20).await;
         }
-        .unwrap()
+        let mut keys: Vec<_> = self.entries().await.into_iter().map(|entry| entry.key).collect();
+        keys.sort();
+        let effects = self.effects().await;
+        assert_eq!([keys.len(), effects.len()], [count; 2]);
+        assert_eq!(effects, keys);
     }
 
     pub(crate) fn receiver<P: Profile>(&self) -> Receiver<P> {
-        Receiver::new(Verifier::new(P::SECRET).unwrap(), &self.inbox)
+        receiver(&self.inbox)
     }
 
     pub(crate) async fn deliver<P: Profile>(&self, event: &Fixture<P>) -> Stored {
-        accepted(&self.receiver::<P>(), event.signed(P::SECRET)).await
+        deliver(&self.inbox, event).await
+    }
+
+    pub(crate) async fn deliver_from<P: Profile>(
+        &self,
+        source: &str,
+        event: &Fixture<P>,
+    ) -> Stored {
+        accepted(&self.receiver::<P>().with_source(source), event.signed(P::SECRET)).await
     }
 
     pub(crate) async fn entries(&self) -> Vec<Entry> {
@@ -120,9 +139,8 @@ impl Db {
         until(async || self.states().await == states).await;
     }
 
-    /// A worker that polls often, and never retries by itself within a test.
     pub(crate) fn worker(&self) -> Worker {
-        Worker::new(&self.inbox).poll_interval(Duration::from_millis(10)).backoff(HOUR, HOUR)
+        worker(&self.inbox)
     }
 
     /// A worker whose handler notes each job in `seen`, and then does as `decide` says.
@@ -142,6 +160,55 @@ impl Db {
             std::future::ready(decide(&job))
         })
     }
+}
+
+/// A worker that polls often, and never retries a failure by itself within a test.
+pub(crate) fn worker(inbox: &Inbox) -> Worker {
+    Worker::new(inbox).poll_interval(Duration::from_millis(10)).backoff(HOUR, HOUR)
+}
+
+/// A worker that writes each event's key to `effects`. It has one attempt, so that an event is
+/// dead if anything uses one up.
+pub(crate) fn recording(inbox: &Inbox) -> Worker {
+    recording_slowly(inbox, Duration::ZERO)
+}
+
+/// As [`recording`], keeping each transaction open for `pause`.
+pub(crate) fn recording_slowly(inbox: &Inbox, pause: Duration) -> Worker {
+    async fn record<P: Provider>(
+        (is_sqlite, pause): (bool, Duration),
+        job: Job<P>,
+    ) -> Result<(), HandlerError> {
+        effect(&job, is_sqlite, &job.key).await?;
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+        Ok(())
+    }
+    let state = (inbox.sqlite_pool().is_some(), pause);
+    worker(inbox)
+        .max_attempts(1)
+        .handle_with(state, record::<nexiuz::Nexiuz>)
+        .handle_with(state, record::<fluxis::Fluxis>)
+        .handle_with(state, record::<novex::Novex>)
+}
+
+pub(crate) fn receiver<P: Profile>(inbox: &Inbox) -> Receiver<P> {
+    Receiver::new(Verifier::new(P::SECRET).unwrap(), inbox)
+}
+
+pub(crate) async fn deliver<P: Profile>(inbox: &Inbox, event: &Fixture<P>) -> Stored {
+    accepted(&receiver::<P>(inbox), event.signed(P::SECRET)).await
+}
+
+/// The answer to a delivery that may be refused.
+pub(crate) async fn status<P: Profile>(inbox: &Inbox, event: &Fixture<P>) -> u16 {
+    let delivery = event.signed(P::SECRET);
+    receiver::<P>(inbox)
+        .receive(&delivery.headers, delivery.body.as_bytes())
+        .await
+        .status()
+        .as_u16()
 }
 
 pub(crate) async fn accepted<P: Provider>(
@@ -180,8 +247,12 @@ impl Seen {
         self.0.lock().unwrap().clone()
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
     pub(crate) async fn until_count(&self, count: usize) {
-        until(async || self.all().len() >= count).await;
+        until(async || self.count() >= count).await;
     }
 }
 

@@ -1,0 +1,4 @@
+//! What is particular to SQLite.
+
+mod file;
+mod handlers;
