@@ -68,7 +68,7 @@ pub(crate) async fn main() -> Result<()> {
     let worker = tokio::spawn(worker.run_until(shutdown()));
     println!("listening on http://{}", listener.local_addr()?);
     axum::serve(listener, app).with_graceful_shutdown(shutdown()).await?;
-    Ok(worker.await?)
+    Ok(worker.await??)
 }
 
 fn variable(name: &str, default: &str) -> String {

@@ -1,11 +1,10 @@
-//! A stored event, as operations see it.
+//! Stored events as operations see them, and how to ask for some.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 
-use super::query::{Row, storable, unexpected};
-use crate::Summary;
+use super::{Origin, Reason, State};
 
 /// A stored event's number. Numbers rise in order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,118 +13,6 @@ pub struct EntryId(pub i64);
 impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-/// Where a stored event stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum State {
-    /// To be handled: it is new, is to be retried, or is behind an earlier event of its resource.
-    Waiting,
-    /// With a handler.
-    Running,
-    /// Handled.
-    Done,
-    /// Not handled, because it reports a status that a handled event had already gone past.
-    Superseded,
-    /// Set aside, with the reason in [`Entry::last_error`], until it is replayed or discarded.
-    Dead,
-    /// Dead, and dismissed by you.
-    Discarded,
-}
-
-impl State {
-    /// The name that is stored. A waiting event that no worker has looked at is stored as `new`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Running => "running",
-            Self::Done => "done",
-            Self::Superseded => "superseded",
-            Self::Dead => "dead",
-            Self::Discarded => "discarded",
-        }
-    }
-
-    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
-        let all = [
-            Self::Waiting,
-            Self::Running,
-            Self::Done,
-            Self::Superseded,
-            Self::Dead,
-            Self::Discarded,
-        ];
-        match row.text("state")? {
-            "new" => Ok(Self::Waiting),
-            name => all
-                .into_iter()
-                .find(|state| state.as_str() == name)
-                .ok_or_else(|| unexpected("state")),
-        }
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-/// How an event came to the inbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origin {
-    /// The provider delivered it.
-    Webhook,
-    /// You fetched its status from the provider's API.
-    Polled,
-}
-
-impl Origin {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Webhook => "webhook",
-            Self::Polled => "polled",
-        }
-    }
-
-    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
-        let name = row.text("origin")?;
-        [Self::Webhook, Self::Polled]
-            .into_iter()
-            .find(|origin| origin.as_str() == name)
-            .ok_or_else(|| unexpected("origin"))
-    }
-}
-
-/// The columns by which an event is found and ordered. All are null if it could not be parsed.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct Labels {
-    pub(super) event_type: Option<String>,
-    pub(super) resource: Option<String>,
-    pub(super) reference: Option<String>,
-}
-
-impl Labels {
-    pub(super) fn of(summary: &Summary<'_>) -> Self {
-        let label = |text: Option<&str>| {
-            text.filter(|text| !text.is_empty()).map(|text| storable(text).into_owned())
-        };
-        Self {
-            event_type: label(Some(summary.event_type)),
-            resource: label(summary.resource),
-            reference: label(summary.reference),
-        }
-    }
-
-    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
-        Ok(Self {
-            event_type: row.string("event_type")?,
-            resource: row.string("resource")?,
-            reference: row.string("reference")?,
-        })
     }
 }
 
@@ -151,9 +38,11 @@ pub struct Entry {
     pub reference: Option<String>,
     /// Where it stands.
     pub state: State,
-    /// How many attempts it has used since it arrived or was replayed.
+    /// Why it is dead or held, or was before it was discarded.
+    pub reason: Option<Reason>,
+    /// How many attempts it has used since it arrived or was replayed. One counts when it ends.
     pub attempts: u32,
-    /// Why it last failed or was set aside.
+    /// What its last failure, deferral or setting aside said.
     pub last_error: Option<String>,
     /// When it was stored, by the database's clock.
     pub received_at: Timestamp,
@@ -163,27 +52,93 @@ pub struct Entry {
     pub finished_at: Option<Timestamp>,
 }
 
-impl Entry {
-    pub(super) const SELECT: &str = "SELECT id, provider, source, event_key, origin, event_type, resource, reference, \
-        state, attempts, last_error, received_at, due_at, finished_at FROM webhook_inbox";
+/// Which events [`Inbox::list`](super::Inbox::list) gives. The default is the first 100 of all.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    pub(super) id: Option<EntryId>,
+    pub(super) source: Option<String>,
+    pub(super) resource: Option<String>,
+    pub(super) reference: Option<String>,
+    pub(super) state: Option<State>,
+    pub(super) reason: Option<Reason>,
+    pub(super) since: Option<Timestamp>,
+    pub(super) until: Option<Timestamp>,
+    pub(super) after: Option<EntryId>,
+    pub(super) limit: Option<u32>,
+}
 
-    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
-        let Labels { event_type, resource, reference } = Labels::read(row)?;
-        Ok(Self {
-            id: EntryId(row.int("id")?),
-            provider: row.text("provider")?.into(),
-            source: row.text("source")?.into(),
-            key: row.text("event_key")?.into(),
-            origin: Origin::read(row)?,
-            event_type,
-            resource,
-            reference,
-            state: State::read(row)?,
-            attempts: row.int("attempts")? as u32,
-            last_error: row.string("last_error")?,
-            received_at: row.time("received_at")?.ok_or_else(|| unexpected("received_at"))?,
-            due_at: row.time("due_at")?,
-            finished_at: row.time("finished_at")?,
-        })
+impl Filter {
+    /// Only those of this source.
+    pub fn source(self, source: &str) -> Self {
+        Self { source: Some(source.into()), ..self }
     }
+
+    /// Only those about this payment or withdrawal.
+    pub fn resource(self, resource: impl AsRef<str>) -> Self {
+        Self { resource: Some(resource.as_ref().into()), ..self }
+    }
+
+    /// Only those with this reference of the merchant's.
+    pub fn reference(self, reference: &str) -> Self {
+        Self { reference: Some(reference.into()), ..self }
+    }
+
+    /// Only those in this state.
+    pub fn state(self, state: State) -> Self {
+        Self { state: Some(state), ..self }
+    }
+
+    /// Only those that are dead or held for this reason. Give a state too for discarded ones.
+    pub fn reason(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
+    }
+
+    /// Only those received at `time` or later.
+    pub fn since(self, time: Timestamp) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those received before `time`.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { until: Some(time), ..self }
+    }
+
+    /// Only those after `id`: give the last of one page to get the next.
+    pub fn after(self, id: EntryId) -> Self {
+        Self { after: Some(id), ..self }
+    }
+
+    /// At most this many.
+    pub fn limit(self, limit: u32) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// How one source is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceStats {
+    /// The provider's name.
+    pub provider: String,
+    /// The source's name.
+    pub source: String,
+    /// How many events are [`Waiting`](State::Waiting).
+    pub waiting: u64,
+    /// How many are [`Running`](State::Running).
+    pub running: u64,
+    /// How many are [`Done`](State::Done).
+    pub done: u64,
+    /// How many are [`Superseded`](State::Superseded).
+    pub superseded: u64,
+    /// How many are [`Dead`](State::Dead). Alert when this rises.
+    pub dead: u64,
+    /// How many are [`Held`](State::Held).
+    pub held: u64,
+    /// How many are [`Discarded`](State::Discarded).
+    pub discarded: u64,
+    /// How long ago the oldest waiting event arrived.
+    pub oldest_waiting: Option<Duration>,
+    /// When a webhook last brought a new event. A long silence can mean a disabled endpoint.
+    pub last_accepted_at: Option<Timestamp>,
 }

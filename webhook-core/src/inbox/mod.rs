@@ -3,76 +3,96 @@
 //! A [`Receiver`](crate::receiver::Receiver) commits each event to the [`Inbox`] before it answers.
 //! A [`Worker`] then gives each one to your handler as a [`Job`].
 
-mod admin;
+mod arrival;
 mod entry;
 mod error;
 mod intake;
-mod link;
-mod purge;
-mod query;
-mod schema;
+mod open;
+mod operations;
+mod state;
 mod store;
 mod worker;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
-pub use admin::{Filter, SourceStats};
-pub use entry::{Entry, EntryId, Origin, State};
+pub(crate) use arrival::Arrival;
+pub use arrival::Stored;
+pub use entry::{Entry, EntryId, Filter, SourceStats};
 pub use error::InboxError;
-pub use intake::Stored;
-pub(crate) use intake::{Arrival, Intake};
-pub use purge::{Purged, Retention};
+pub use open::Options;
+pub use operations::{Purged, Retention};
 pub use sqlx;
-use tokio::sync::{Mutex, watch};
+pub use state::{Origin, Reason, State};
+use tokio::{
+    sync::{Mutex, watch},
+    task::JoinHandle,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use worker::{HandlerError, Job, Transaction, Worker};
 
-use self::{link::Link, store::Store};
+use self::{intake::Intake, store::Store};
 
 /// The database in which events wait to be handled. Clones share their connections.
 #[derive(Clone)]
 pub struct Inbox(Arc<Shared>);
 
 struct Shared {
-    store: Arc<dyn Store>,
+    store: Arc<Store>,
     intake: Intake,
-    /// For listing, replaying and purging, so that they wait for no handler.
-    admin: Mutex<Link>,
     /// Tells this process's workers not to wait for their next poll.
     has_work: watch::Sender<()>,
+    closing: CancellationToken,
+    workers: TaskTracker,
+    /// Commits arrivals and closes idle connections. `None` once the inbox is closed.
+    background: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Inbox {
-    /// Opens `sqlite://path/to/file.db`, creating it if needed, or `postgres://user@host/database`,
-    /// and creates or migrates the inbox's tables.
-    pub async fn open(url: &str) -> Result<Self, InboxError> {
-        let url = crate::secret::unwrap_pasted(url);
-        match url.split_once(':').map(|(scheme, _)| scheme) {
-            #[cfg(feature = "sqlite")]
-            Some("sqlite") => Self::start(store::Sqlite::open(url).await?).await,
-            #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => Self::start(store::Postgres::open(url).await?).await,
-            _ => Err(InboxError::UnsupportedUrl),
+    fn start(store: Store) -> Self {
+        let (store, has_work) = (Arc::new(store), watch::Sender::new(()));
+        let closing = CancellationToken::new();
+        let (intake, committing) =
+            Intake::new(Arc::clone(&store), has_work.clone(), closing.clone());
+        let tidied = Arc::clone(&store);
+        let tidying = async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                tidied.close_idle().await;
+            }
+        };
+        let background = tokio::spawn(async {
+            tokio::select! { () = committing => {}, () = tidying => {} }
+        });
+        Self(Arc::new(Shared {
+            store,
+            intake,
+            has_work,
+            closing,
+            workers: TaskTracker::new(),
+            background: Mutex::new(Some(background)),
+        }))
+    }
+
+    /// Stops the inbox and all its clones: commits the deliveries that are queued, shuts its
+    /// workers down and waits for them, and closes its connections. A SQLite file is then whole
+    /// without its log. Later deliveries get 503.
+    ///
+    /// It closes the pool too, unless that is yours.
+    pub async fn close(&self) -> Result<(), InboxError> {
+        let Shared { store, closing, workers, background, .. } = &*self.0;
+        closing.cancel();
+        workers.close();
+        let mut background = background.lock().await;
+        let Some(task) = background.as_mut() else { return Ok(()) };
+        workers.wait().await;
+        let ended = task.await.map_err(|_| InboxError::TaskEnded);
+        *background = None;
+        let wrap_up = store.wrap_up();
+        store.close().await;
+        if let Some(wrap_up) = wrap_up {
+            wrap_up.await?;
         }
-    }
-
-    /// Opens the inbox in your application's SQLite database. Handlers' transactions come from
-    /// `pool`. The database is switched to WAL, unless the pool's options name another journal.
-    #[cfg(feature = "sqlite")]
-    pub async fn from_sqlite(pool: sqlx::SqlitePool) -> Result<Self, InboxError> {
-        Self::start(store::Sqlite::from_pool(pool).await?).await
-    }
-
-    /// Opens the inbox in your application's PostgreSQL database, in the pool's current schema.
-    /// Handlers' transactions come from `pool`.
-    #[cfg(feature = "postgres")]
-    pub async fn from_postgres(pool: sqlx::PgPool) -> Result<Self, InboxError> {
-        Self::start(store::Postgres::from_pool(pool).await?).await
-    }
-
-    /// For tests: an empty SQLite inbox, in a file that is deleted when the inbox is dropped.
-    #[cfg(feature = "sqlite")]
-    pub async fn temporary() -> Result<Self, InboxError> {
-        Self::start(store::Sqlite::temporary().await?).await
+        ended
     }
 
     /// The pool of a SQLite inbox, for your own tables.
@@ -86,43 +106,28 @@ impl Inbox {
     pub fn postgres_pool(&self) -> Option<&sqlx::PgPool> {
         self.0.store.pool().downcast_ref()
     }
+}
 
-    /// The SQL that creates the tables in SQLite, for your own migrations.
-    #[cfg(feature = "sqlite")]
-    pub fn sqlite_schema() -> String {
-        schema::script(&store::SQLITE, 0)
-    }
-
-    /// The SQL that creates the tables in PostgreSQL, for your own migrations. Once it has run,
-    /// the inbox needs no right to create or alter tables.
-    #[cfg(feature = "postgres")]
-    pub fn postgres_schema() -> String {
-        schema::script(&store::POSTGRES, 0)
-    }
-
-    async fn start(store: impl Store) -> Result<Self, InboxError> {
-        let store: Arc<dyn Store> = Arc::new(store);
-        let mut acknowledgements = Link::prompt(&store);
-        schema::migrate(&mut acknowledgements).await?;
-        let has_work = watch::Sender::new(());
-        let intake = Intake::start(acknowledgements, has_work.clone());
-        Ok(Self(Arc::new(Shared {
-            admin: Mutex::new(Link::patient(&store)),
-            store,
-            intake,
-            has_work,
-        })))
-    }
-
-    pub(crate) fn intake(&self) -> &Intake {
-        &self.0.intake
+/// Many programs end without calling `close`. A drop cannot await, and its runtime may be shutting
+/// down, so what must still be done runs on a thread of its own.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let is_open = self.background.get_mut().is_some();
+        let Some(wrap_up) = is_open.then(|| self.store.wrap_up()).flatten() else { return };
+        let thread = std::thread::Builder::new().spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map_err(sqlx::Error::Io)?.block_on(wrap_up)
+        });
+        if let Ok(Ok(Err(error))) = thread.map(std::thread::JoinHandle::join) {
+            tracing::warn!(%error, "the inbox was dropped, and could not be closed cleanly");
+        }
     }
 }
 
 impl fmt::Debug for Inbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Inbox")
-            .field("database", &self.0.store.dialect().name)
+            .field("database", &self.0.store.database_name())
             .finish_non_exhaustive()
     }
 }

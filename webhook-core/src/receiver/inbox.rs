@@ -41,7 +41,7 @@ impl<P: Provider> Receiver<P> {
     /// judged within a source: keep its name through a rotation, and from one deploy to the next.
     #[must_use]
     pub fn with_source(self, name: &str) -> Self {
-        Self { source: Arrival::source_name(name), ..self }
+        Self { source: self.inbox.source_name(name), ..self }
     }
 
     /// For a sandbox: events that the provider marks as tests reach the handlers, like any other.
@@ -74,8 +74,8 @@ impl<P: Provider> Receiver<P> {
     pub async fn store_polled(&self, status: &impl Polled<P>) -> Result<Stored, InboxError> {
         let body = status.to_webhook_body().into_bytes();
         let arrival =
-            Arrival::new::<P>(&self.source, &Identity::of::<P>(None, &body), None, &body, false);
-        self.inbox.intake().commit(arrival).await
+            Arrival::new::<P>(&self.inbox, &self.source, &Identity::of::<P>(None, &body), None, &body, false);
+        self.inbox.commit(arrival).await
     }
 
     /// A little before the provider's, to leave time for the answer to travel.
@@ -92,13 +92,14 @@ impl<P: Provider> Receiver<P> {
         let Authentic { identity, signed_at, body } =
             authenticate(&self.verifier, headers, body, deadline).await?;
         let arrival = Arrival::new::<P>(
+            &self.inbox,
             &self.source,
             &identity,
             Some(signed_at),
             &body,
             self.sets_aside_tests,
         );
-        let stored = timeout_at(deadline, self.inbox.intake().commit(arrival)).await;
+        let stored = timeout_at(deadline, self.inbox.commit(arrival)).await;
         let stored = stored.unwrap_or(Err(InboxError::TimedOut)).map_err(Rejection::Unavailable)?;
         if stored == Stored::SetAside {
             self.log_set_aside(&body);

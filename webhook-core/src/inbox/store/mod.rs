@@ -1,95 +1,175 @@
-//! The little that differs between databases. The inbox's logic and SQL are written once above it.
+//! Events at rest. Each operation has a name, takes and returns structs, and is one transaction.
 
+mod claim;
+mod driver;
+mod idle;
+mod insert;
+mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod schema;
+mod search;
+mod settle;
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod transaction;
+mod upkeep;
 
-use std::{any::Any, time::Duration};
+use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
-#[cfg(feature = "postgres")]
-pub(super) use postgres::{DIALECT as POSTGRES, Postgres};
-#[cfg(feature = "sqlite")]
-pub(super) use sqlite::{DIALECT as SQLITE, Sqlite};
-use tokio::sync::OwnedMutexGuard;
+pub(super) use claim::{Candidate, Claim, Lane, Plan};
+pub(super) use driver::{HandlerTerms, HandlerTransaction, Mishap};
+use futures_util::future::{BoxFuture, join_all};
+pub(super) use insert::NewEvent;
+pub(super) use operations::Requeue;
+pub(super) use settle::{Counts, Finish, Next, Outcome};
+use tokio::sync::Semaphore;
+pub(super) use upkeep::SweepCursor;
 
-use super::query::{Query, Rows};
+use self::{
+    driver::{Driver, Session},
+    idle::Idle,
+    sql::Row,
+};
+use super::InboxError;
+use crate::Summary;
 
-#[async_trait]
-pub(super) trait Store: Send + Sync + 'static {
-    fn dialect(&self) -> &'static Dialect;
+/// How long a connection that is not needed stays open.
+const IDLE_LIFE: Duration = Duration::from_secs(2);
+/// One for a worker's polls, and one so that no delivery has to wait for a new connection.
+const IDLE_SESSIONS: usize = 2;
+/// How many listings, replays and purges run at once.
+const OPERATIONS_AT_ONCE: usize = 2;
 
-    /// The application's `sqlx::Pool`.
-    fn pool(&self) -> &dyn Any;
+pub(super) struct Store {
+    driver: Arc<dyn Driver>,
+    sessions: Idle<Box<dyn Session>>,
+    operations: Semaphore,
+}
 
-    /// Opens a connection outside the pool, on which a commit is durable.
-    async fn connect(&self) -> sqlx::Result<Box<dyn Session>>;
+/// The right to finish an event. The token is new each time that the event is claimed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Lease {
+    pub(super) id: i64,
+    pub(super) token: i64,
+}
 
-    /// Begins a transaction from the pool, for a handler that is cancelled after `timeout`.
-    async fn begin_for_handler(
-        &self,
-        timeout: Duration,
-    ) -> sqlx::Result<Box<dyn HandlerTransaction>>;
+/// A payment or withdrawal, whose events run one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Resource {
+    pub(super) provider: Arc<str>,
+    pub(super) source: Arc<str>,
+    pub(super) id: String,
+}
 
-    /// Waits until this process may write, where the database has one writer.
-    async fn turn_to_write(&self) -> Turn {
-        None
+impl Resource {
+    fn read(row: &dyn Row) -> sqlx::Result<Option<Self>> {
+        let Some(id) = row.string("resource")? else { return Ok(None) };
+        Ok(Some(Self {
+            provider: row.text("provider")?.into(),
+            source: row.text("source")?.into(),
+            id,
+        }))
     }
 }
 
-pub(super) type Turn = Option<OwnedMutexGuard<()>>;
-
-/// A connection.
-#[async_trait]
-pub(super) trait Session: Any + Send {
-    async fn fetch(&mut self, query: &Query<'_>) -> sqlx::Result<Rows>;
-
-    /// Runs statements that take no arguments.
-    async fn run_script(&mut self, sql: &str) -> sqlx::Result<()>;
+/// The columns by which an event is found and ordered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Labels {
+    pub(super) event_type: Option<String>,
+    pub(super) resource: Option<String>,
+    pub(super) reference: Option<String>,
 }
 
-/// Dropping it rolls it back too, but without waiting.
-#[async_trait]
-pub(super) trait HandlerTransaction: Send {
-    fn session(&mut self) -> &mut dyn Session;
-    async fn commit(self: Box<Self>) -> sqlx::Result<()>;
-    async fn roll_back(self: Box<Self>) -> sqlx::Result<()>;
+impl Labels {
+    fn read(row: &dyn Row) -> sqlx::Result<Self> {
+        Ok(Self {
+            event_type: row.string("event_type")?,
+            resource: row.string("resource")?,
+            reference: row.string("reference")?,
+        })
+    }
 }
 
-pub(super) struct Dialect {
-    pub(super) name: &'static str,
-    /// One script for each version of the tables. A released script never changes.
-    pub(super) migrations: &'static [&'static str],
-    /// Gives a row if the version table exists.
-    pub(super) find_version_table: &'static str,
-    /// Begins a transaction that excludes all others begun this way, in any process.
-    pub(super) begin_exclusive: &'static str,
-    /// Whether an open transaction keeps every other from writing.
-    pub(super) has_one_writer: bool,
-    /// Whether an error with this code may be the fault of one row, and not of the database.
-    pub(super) is_row_fault: fn(&str) -> bool,
-    /// `{now}`: the database's clock, in Unix milliseconds.
-    now: &'static str,
-    /// `{next_id}`: a new row's id.
-    next_id: &'static str,
-    /// `{in_lock_order}`: how to order new rows so that two batches cannot deadlock.
-    in_lock_order: &'static str,
-    /// `{skip_locked}`: how a `SELECT` passes over rows that a handler is committing.
-    skip_locked: &'static str,
-    /// `{expect_commit}`: a result column that ends the session if no commit follows soon.
-    expect_commit: &'static str,
-}
+impl Store {
+    /// Creates or migrates the tables.
+    async fn open(driver: impl Driver) -> Result<Self, InboxError> {
+        let store = Self {
+            driver: Arc::new(driver),
+            sessions: Idle::new(),
+            operations: Semaphore::new(OPERATIONS_AT_ONCE),
+        };
+        store.prepare().await?;
+        Ok(store)
+    }
 
-impl Dialect {
-    pub(super) fn fragment(&self, name: &str) -> &'static str {
-        match name {
-            "now" => self.now,
-            "next_id" => self.next_id,
-            "in_lock_order" => self.in_lock_order,
-            "expect_commit" => self.expect_commit,
-            "skip_locked" => self.skip_locked,
-            _ => unreachable!("no SQL names the fragment `{name}`"),
+    pub(super) fn database_name(&self) -> &'static str {
+        self.driver.dialect().name
+    }
+
+    /// Whether a handler's transaction keeps everything else from writing.
+    pub(super) fn has_one_writer(&self) -> bool {
+        self.driver.dialect().has_one_writer
+    }
+
+    pub(super) fn pool(&self) -> &dyn Any {
+        self.driver.pool()
+    }
+
+    /// How many connections handlers may have at once.
+    pub(super) fn handler_connections(&self) -> usize {
+        self.driver.handler_connections()
+    }
+
+    pub(super) async fn begin_for_handler(
+        &self,
+        terms: HandlerTerms,
+    ) -> Result<Box<dyn HandlerTransaction>, InboxError> {
+        Arc::clone(&self.driver).begin_for_handler(terms).await
+    }
+
+    /// Text that the database can store and index. PostgreSQL refuses a NUL and a long index entry,
+    /// and an authentic event must be stored whatever its ids hold, so such text becomes its digest.
+    pub(super) fn storable<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        const MAX_BYTES: usize = 512;
+        let spelled = self.driver.spell(text);
+        if spelled.len() > MAX_BYTES || text.contains('\0') {
+            crate::identity::digest(text.as_bytes()).into()
+        } else {
+            spelled
         }
+    }
+
+    pub(super) fn labels(&self, summary: &Summary<'_>) -> Labels {
+        let label = |text: Option<&str>| {
+            text.filter(|text| !text.is_empty()).map(|text| self.storable(text).into_owned())
+        };
+        Labels {
+            event_type: label(Some(summary.event_type)),
+            resource: label(summary.resource),
+            reference: label(summary.reference),
+        }
+    }
+
+    /// Gives back the connections that are not needed.
+    pub(super) async fn close_idle(&self) {
+        self.close_older_than(IDLE_LIFE, IDLE_SESSIONS).await;
+    }
+
+    pub(super) async fn close(&self) {
+        self.operations.close();
+        self.close_older_than(Duration::ZERO, 0).await;
+        self.driver.close_pool().await;
+    }
+
+    /// What is left to do once the inbox is out of use. It works on any runtime.
+    pub(super) fn wrap_up(&self) -> Option<BoxFuture<'static, Result<(), InboxError>>> {
+        self.driver.wrap_up()
+    }
+
+    async fn close_older_than(&self, age: Duration, keep: usize) {
+        join_all(self.sessions.expire(age, keep).into_iter().map(Session::close)).await;
+        self.driver.close_idle(age).await;
     }
 }

@@ -1,40 +1,55 @@
 //! One attempt at one event.
 
-use std::{any::Any, panic::AssertUnwindSafe, sync::Arc, time::Instant};
+use std::{
+    any::Any,
+    future::pending,
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::sync::watch;
+use tokio::{sync::oneshot, time::sleep};
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
     HandlerError, Job, Settings,
-    claim::Claim,
-    outcome::{Ending, Outcome},
-    transaction::Slot,
+    handler_error::Remedy,
+    outcome::{Ended, Ending},
+    transaction::{JobTransaction, WentSilent},
 };
 use crate::{
     Provider,
-    inbox::{EntryId, State, entry::Labels, store::Store},
+    inbox::{
+        EntryId, InboxError, Reason,
+        store::{Claim, Finish, HandlerTerms, Mishap, Store},
+    },
     provider::parse_bytes,
 };
 
 /// A provider's handler, with its types erased.
-pub(super) type Route = Arc<dyn Fn(Attempt) -> BoxFuture<'static, Outcome> + Send + Sync>;
+pub(super) type Route = Arc<dyn Fn(Attempt) -> BoxFuture<'static, Ended> + Send + Sync>;
 
 pub(super) struct Attempt {
     pub(super) claim: Claim,
-    pub(super) store: Arc<dyn Store>,
+    pub(super) store: Arc<Store>,
     pub(super) settings: Settings,
-    /// Moves on with each renewal, and closes when the worker takes the event back.
-    pub(super) held_until: watch::Receiver<tokio::time::Instant>,
+    /// Whether the worker has more events waiting for a slot.
+    pub(super) is_busy: Arc<AtomicBool>,
+    pub(super) taken_back: CancellationToken,
 }
 
 impl Attempt {
-    pub(super) async fn run<P: Provider, F>(mut self, handler: Arc<impl Fn(Job<P>) -> F>) -> Outcome
+    pub(super) async fn run<P: Provider, F>(self, handler: Arc<impl Fn(Job<P>) -> F>) -> Ended
     where
         F: Future<Output = Result<(), HandlerError>>,
     {
-        let Claim { lease, source, key, attempt, .. } = &self.claim;
+        let Claim { lease, lane, key, counts, .. } = &self.claim;
+        let (source, attempt) = (&*lane.source, counts.attempts + 1);
         let span = tracing::info_span!(
             "webhook_job",
             provider = P::NAME,
@@ -44,93 +59,114 @@ impl Attempt {
             attempt
         );
         let started = Instant::now();
-        let ending = self.handle(handler).instrument(span.clone()).await;
-        let outcome = Outcome::of(&self.claim, ending, &self.settings);
-
-        metrics::counter!("webhook_jobs_total", "provider" => P::NAME, "outcome" => outcome.name)
-            .increment(1);
+        let mut commits_alone = false;
+        let ending = loop {
+            match self.handle(&*handler, commits_alone).instrument(span.clone()).await {
+                Ok(ending) => break ending,
+                Err(Mishap::SharedCommitLost) if !commits_alone => commits_alone = true,
+                Err(mishap) => break Ending::from(mishap),
+            }
+        };
         metrics::histogram!("webhook_job_seconds", "provider" => P::NAME).record(started.elapsed());
-        // The error's text stays in the inbox: a handler may have put personal data in it.
-        match (outcome.state, &outcome.error) {
-            (State::Dead, _) => {
-                tracing::error!(parent: &span, "the event is dead; the inbox has its last error")
-            }
-            (_, Some(_)) => {
-                tracing::warn!(parent: &span, "the event will be retried; the inbox has its last error")
-            }
-            (_, None) => tracing::debug!(parent: &span, outcome = outcome.name),
-        }
-        outcome
+        Ended::new(&self.claim, ending, &self.settings, span)
     }
 
-    async fn handle<P: Provider, F>(&mut self, handler: Arc<impl Fn(Job<P>) -> F>) -> Ending
+    async fn handle<P: Provider, F>(
+        &self,
+        handler: &impl Fn(Job<P>) -> F,
+        commits_alone: bool,
+    ) -> Result<Ending, Mishap>
     where
         F: Future<Output = Result<(), HandlerError>>,
     {
-        let event = match parse_bytes::<P>(&std::mem::take(&mut self.claim.body)) {
+        let claim = &self.claim;
+        let event = match parse_bytes::<P>(&claim.body) {
             Ok(event) => event,
-            Err(error) => return Ending::Failed(HandlerError::give_up(error).0),
+            Err(error) => return Ok(Ending::SetAside(Reason::Unparsable, error.to_string())),
         };
-        let (claim, summary) = (&self.claim, P::summarize(&event));
-        let (labels, stage) = (Labels::of(&summary), summary.stage);
+        let summary = P::summarize(&event);
+        let (labels, stage) = (self.store.labels(&summary), summary.stage);
         if labels != claim.labels {
-            return Ending::Relabelled(labels);
+            return Ok(Ending::Relabelled(labels));
         }
-        let further = claim
-            .furthest
-            .as_ref()
-            .filter(|furthest| stage.is_some_and(|own| own.rank() < furthest.rank));
+        let furthest = claim.history.iter().max_by_key(|handled| handled.rank);
+        let further =
+            furthest.filter(|furthest| stage.is_some_and(|own| own.rank() < furthest.rank));
         if further.is_some() && !claim.is_forced && stage.is_some_and(|own| !own.moves_money()) {
-            return Ending::Superseded;
+            return Ok(Ending::Superseded);
         }
-        let slot = Arc::new(Slot::new(
-            Arc::clone(&self.store),
-            claim.lease,
-            stage,
-            self.settings.handler_timeout,
-        ));
+        let finish = Finish { lease: claim.lease, stage };
+        let terms = HandlerTerms { finish, timeout: self.settings.handler_timeout, commits_alone };
+        let (transaction, begun) = JobTransaction::new(Arc::clone(&self.store), terms);
         let job = Job {
             event,
             id: EntryId(claim.lease.id),
-            source: claim.source.clone(),
+            source: claim.lane.source.to_string(),
             key: claim.key.clone(),
-            attempt: claim.attempt,
+            attempt: claim.counts.attempts + 1,
             origin: claim.origin,
-            overtaken_by: further.map(|furthest| furthest.name.clone()),
-            slot: Arc::clone(&slot),
+            overtaken_by: further.map(|furthest| furthest.stage.clone()),
+            transaction: Arc::clone(&transaction),
         };
-
-        let Settings { handler_timeout, sqlite_transaction_limit: limit, .. } = self.settings;
-        let failed = |error: HandlerError| Some(Ending::Failed(error.0));
-        let interruption = tokio::select! {
-            biased;
-            result = AssertUnwindSafe(async move { handler(job).await }).catch_unwind() => {
-                result.unwrap_or_else(|panic| Err(describe(&*panic).into())).err().and_then(failed)
-            }
-            () = tokio::time::sleep(handler_timeout) => failed(format!("the handler timed out after {handler_timeout:?}").into()),
-            () = slot.has_blocked_writers_for(limit) => failed(format!("the handler held its SQLite transaction for over {limit:?}").into()),
-            () = lease_lost(&mut self.held_until, &slot) => Some(Ending::Cancelled),
-        };
-        if let Some(ending) = interruption {
-            slot.roll_back().await;
-            return ending;
+        if let Err(ending) = self.supervise(async { handler(job).await }, &transaction, begun).await
+        {
+            return transaction.roll_back().await.map(|()| ending);
         }
-        match slot.commit().await {
-            Ok(()) => Ending::Done(stage),
-            Err(error) => Ending::Failed(HandlerError::from(error).0),
+        let has_committed = transaction.commit(self.is_busy.load(Ordering::Relaxed)).await?;
+        Ok(if has_committed { Ending::Committed } else { Ending::Handled(stage) })
+    }
+
+    /// Runs a handler, and cancels it when it may not go on.
+    async fn supervise(
+        &self,
+        handling: impl Future<Output = Result<(), HandlerError>>,
+        transaction: &JobTransaction,
+        begun: oneshot::Receiver<WentSilent>,
+    ) -> Result<(), Ending> {
+        let Settings { handler_timeout, sqlite_transaction_limit: limit, .. } = self.settings;
+        let transaction_expires = async {
+            let Ok(went_silent) = begun.await else { return pending().await };
+            if transaction.blocks_writers() {
+                sleep(limit).await;
+                return format!("the handler held its SQLite transaction for over {limit:?}")
+                    .into();
+            }
+            went_silent.await;
+            InboxError::TimedOut.into()
+        };
+        let taken_back = async {
+            self.taken_back.cancelled().await;
+            if transaction.blocks_writers() {
+                // Nothing could renew its lease meanwhile, and nothing can take the event over.
+                pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            result = AssertUnwindSafe(handling).catch_unwind() => {
+                result.unwrap_or_else(|panic| Err(describe(&*panic).into())).map_err(Ending::Failed)
+            }
+            () = sleep(handler_timeout) => {
+                Err(Ending::Failed(format!("the handler timed out after {handler_timeout:?}").into()))
+            }
+            error = transaction_expires => Err(Ending::Failed(error)),
+            () = taken_back => Err(Ending::Cancelled),
         }
     }
 }
 
-/// A worker that is cut off from the database must stop by its own clock, before another starts.
-async fn lease_lost(held_until: &mut watch::Receiver<tokio::time::Instant>, slot: &Slot) {
-    loop {
-        let end = *held_until.borrow_and_update();
-        match tokio::time::timeout_at(end, held_until.changed()).await {
-            Ok(Ok(())) => {}
-            // Nothing can renew the lease meanwhile, and nothing can take the event over.
-            Err(_) if slot.blocks_writers() => return std::future::pending().await,
-            Ok(Err(_)) | Err(_) => return,
+impl From<Mishap> for Ending {
+    fn from(mishap: Mishap) -> Self {
+        const ENDED: &str = "the handler ended the job's transaction itself, as with COMMIT or ROLLBACK: \
+            check what it wrote before you replay this";
+        match mishap {
+            Mishap::Refused(error) => Self::Failed(HandlerError::new(Remedy::Retry, error)),
+            Mishap::Outage(error) => Self::Failed(HandlerError::new(Remedy::WaitOutOutage, error)),
+            Mishap::LeaseLost => Self::Cancelled,
+            Mishap::EndedByHandler => Self::SetAside(Reason::TransactionEnded, ENDED.into()),
+            Mishap::SharedCommitLost => {
+                Self::Failed("a statement of the handler's ended its transaction".into())
+            }
         }
     }
 }

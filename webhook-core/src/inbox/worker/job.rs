@@ -1,15 +1,12 @@
-//! What a handler gets, and what it gives back.
+//! What a handler gets.
 
-use std::{error::Error, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
-use super::{Transaction, transaction::Slot};
+use super::{Transaction, transaction::JobTransaction};
 use crate::{
     Provider,
     inbox::{EntryId, InboxError, Origin},
-    text::excerpt,
 };
-
-const MAX_ERROR_CHARS: usize = 2000;
 
 /// A stored event, as a handler gets it.
 ///
@@ -33,7 +30,7 @@ pub struct Job<P: Provider> {
     /// Set if the event is late: the furthest stage of its resource that was already handled,
     /// such as `refunded`. Record the money that it moves, but do not undo that stage.
     pub overtaken_by: Option<String>,
-    pub(super) slot: Arc<Slot>,
+    pub(super) transaction: Arc<JobTransaction>,
 }
 
 impl<P: Provider> Job<P> {
@@ -49,13 +46,13 @@ impl<P: Provider> Job<P> {
     /// Keep the job in the handler's own task: in another, nothing can cancel it.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(&self) -> Result<Transaction<'_, sqlx::SqliteConnection>, InboxError> {
-        self.slot.lend().await
+        self.transaction.lend().await
     }
 
     /// The transaction in which this event is marked done. It commits if the handler returns `Ok`.
     #[cfg(feature = "postgres")]
     pub async fn postgres(&self) -> Result<Transaction<'_, sqlx::PgConnection>, InboxError> {
-        self.slot.lend().await
+        self.transaction.lend().await
     }
 }
 
@@ -68,48 +65,5 @@ impl<P: Provider> fmt::Debug for Job<P> {
             .field("attempt", &self.attempt)
             .field("overtaken_by", &self.overtaken_by)
             .finish_non_exhaustive()
-    }
-}
-
-/// Why a handler did not finish its event. Its transaction is rolled back.
-///
-/// `?` makes one from any error or string, and the event is then retried with backoff.
-#[derive(Debug)]
-pub struct HandlerError(pub(super) Verdict);
-
-#[derive(Debug)]
-pub(super) enum Verdict {
-    Retry(String),
-    GiveUp(String),
-    Defer(Duration),
-}
-
-impl HandlerError {
-    /// Sets the event aside as dead at once: retrying cannot help.
-    pub fn give_up(reason: impl fmt::Display) -> Self {
-        Self(Verdict::GiveUp(excerpt(&reason.to_string(), MAX_ERROR_CHARS)))
-    }
-
-    /// Runs the event again after `delay` without using an attempt, as when the webhook came
-    /// before its order was saved.
-    pub fn defer(delay: Duration) -> Self {
-        Self(Verdict::Defer(delay))
-    }
-}
-
-impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for HandlerError {
-    fn from(error: E) -> Self {
-        let error: Box<dyn Error> = error.into();
-        let mut text = String::new();
-        for cause in
-            std::iter::successors(Some(&*error), |&error| error.source()).map(ToString::to_string)
-        {
-            // Many errors repeat their source in their own message.
-            if !text.contains(&cause) {
-                text += if text.is_empty() { "" } else { ": " };
-                text += &cause;
-            }
-        }
-        Self(Verdict::Retry(excerpt(&text, MAX_ERROR_CHARS)))
     }
 }

@@ -1,17 +1,27 @@
 //! Gives stored events to handlers.
 
 mod attempt;
-mod claim;
+mod clerk;
+mod handler_error;
+mod holdings;
 mod job;
 mod outcome;
 mod run;
-mod settle;
+mod schedule;
 mod transaction;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    future::pending,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::FutureExt;
-pub use job::{HandlerError, Job};
+pub use handler_error::HandlerError;
+pub use job::Job;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub use transaction::Transaction;
 
 use self::{
@@ -30,6 +40,7 @@ use crate::Provider;
 pub struct Worker {
     inbox: Inbox,
     routes: BTreeMap<&'static str, Route>,
+    sources: Option<BTreeSet<Arc<str>>>,
     settings: Settings,
 }
 
@@ -51,7 +62,7 @@ impl Worker {
     /// A worker with no handlers yet.
     pub fn new(inbox: &Inbox) -> Self {
         let settings = Settings {
-            concurrency: 16,
+            concurrency: inbox.0.store.handler_connections().min(16),
             max_attempts: 20,
             max_deferrals: 100,
             first_delay: Duration::from_secs(1),
@@ -62,7 +73,7 @@ impl Worker {
             poll_interval: Duration::from_millis(250),
             shutdown_grace: Duration::from_secs(20),
         };
-        Self { inbox: inbox.clone(), routes: BTreeMap::new(), settings }
+        Self { inbox: inbox.clone(), routes: BTreeMap::new(), sources: None, settings }
     }
 
     /// Sets the handler of one provider's events, from all its sources. The job's type names the
@@ -95,7 +106,16 @@ impl Worker {
         self.handle(move |job| handler(state.clone(), job))
     }
 
-    /// Sets how many handlers run at once, from 1 to 1,000. The default is 16.
+    /// Limits the worker to these sources, and leaves the others' events for another worker.
+    pub fn sources(mut self, sources: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let names = sources.into_iter().map(|name| self.inbox.source_name(name.as_ref()));
+        self.sources = Some(names.collect());
+        self
+    }
+
+    /// Sets how many handlers run at once, from 1 to 1,000. The default is 16, or fewer on a
+    /// PostgreSQL that allows under 54 connections. From 4 up, a few are kept for other sources and
+    /// providers, so that none can take them all.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.settings.concurrency = handlers.clamp(1, 1000);
         self
@@ -154,28 +174,67 @@ impl Worker {
         self
     }
 
-    /// Runs for ever, through database outages. Dropping it is like a crash: running events wait
-    /// out their leases.
-    pub async fn run(self) {
-        self.run_until(std::future::pending::<()>()).await;
+    /// Runs until the inbox is closed, through database outages. Dropping it is like a crash:
+    /// running events wait out their leases.
+    ///
+    /// It fails only if it can never work again: it has no handler, its SQLite file is gone, or a
+    /// later release has migrated the tables.
+    pub async fn run(self) -> Result<(), InboxError> {
+        self.run_until(pending::<()>()).await
     }
 
-    /// Runs until `shutdown` completes, then lets the running handlers finish.
-    pub async fn run_until(self, shutdown: impl Future) {
-        if let Err(error) = Run::new(&self).drive(Until::Shutdown, shutdown).await {
+    /// As [`run`](Self::run), until `shutdown` completes. It then lets the running handlers finish,
+    /// and fails if their outcomes cannot be recorded within the grace.
+    pub async fn run_until(self, shutdown: impl Future) -> Result<(), InboxError> {
+        let result = self.drive(Until::Shutdown, shutdown).await;
+        result.inspect_err(|error| {
             tracing::error!(%error, "the worker has stopped; any event that it held will run again");
-        }
+        })
     }
 
     /// For tests and batch jobs: handles every event that is due, and returns. Retries stay waiting.
     pub async fn run_until_idle(&self) -> Result<(), InboxError> {
-        Run::new(self).drive(Until::Idle, std::future::pending::<()>()).await
+        self.clone().drive(Until::Idle, pending::<()>()).await
     }
 
     /// For tests: as [`run_until_idle`](Self::run_until_idle), treating waiting retries as due,
     /// until each event is finished or dead. It never sleeps through a backoff.
     pub async fn run_until_settled(&self) -> Result<(), InboxError> {
-        Run::new(self).drive(Until::Settled, std::future::pending::<()>()).await
+        loop {
+            self.run_until_idle().await?;
+            if self.inbox.0.store.hasten(|provider, source| self.serves(provider, source)).await?
+                == 0
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    fn serves(&self, provider: &str, source: &str) -> bool {
+        self.routes.contains_key(provider)
+            && self.sources.as_ref().is_none_or(|sources| sources.contains(source))
+    }
+
+    async fn drive(self, until: Until, shutdown: impl Future) -> Result<(), InboxError> {
+        if self.routes.is_empty() {
+            return Err(InboxError::NoHandler);
+        }
+        let inbox = self.inbox.clone();
+        if inbox.0.closing.is_cancelled() {
+            return Err(InboxError::Closed);
+        }
+        let stop: CancellationToken = inbox.0.closing.child_token();
+        // A task, so that it runs beside its handlers whichever thread awaits this.
+        let run = inbox.0.workers.spawn(Run::new(self, until, stop.clone()).drive());
+        let mut run = AbortOnDropHandle::new(run);
+        let ended = tokio::select! {
+            ended = &mut run => ended,
+            () = shutdown.map(drop) => {
+                stop.cancel();
+                run.await
+            }
+        };
+        ended.unwrap_or(Err(InboxError::TaskEnded))
     }
 }
 
@@ -183,6 +242,7 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker")
             .field("providers", &self.routes.keys())
+            .field("sources", &self.sources)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
     }

@@ -1,92 +1,140 @@
-//! What an attempt came to, and what that means for its event.
+//! What the end of an attempt means for its event.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tracing::Span;
 
-use super::{
-    Settings,
-    claim::{Claim, Lease},
-    job::Verdict,
-};
+use super::{HandlerError, Settings, handler_error::Remedy};
 use crate::{
     Stage,
-    inbox::{State, entry::Labels},
+    inbox::{
+        Reason,
+        store::{Claim, Counts, Labels, Next, Outcome, Resource},
+    },
 };
 
+const OUTAGE_DELAYS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
+/// An event that meets an outage this often in a row, while the inbox can record it, is the cause.
+const FREE_INTERRUPTIONS: u32 = 500;
+
+/// How an attempt ended.
 pub(super) enum Ending {
-    Done(Option<Stage>),
+    /// Done, and marked so in the handler's transaction.
+    Committed,
+    /// Done, with no transaction.
+    Handled(Option<Stage>),
     Superseded,
-    Failed(Verdict),
+    Failed(HandlerError),
+    SetAside(Reason, String),
     /// The worker took the event back, through no fault of the event.
     Cancelled,
-    /// It parses differently than when it was stored, so it must queue again under its resource.
     Relabelled(Labels),
 }
 
-/// The values that the event's row is to take.
-pub(super) struct Outcome {
-    pub(super) lease: Lease,
-    pub(super) state: State,
-    pub(super) delay: Option<Duration>,
-    pub(super) attempts: u32,
-    pub(super) deferrals: u32,
-    pub(super) error: Option<String>,
-    pub(super) stage: Option<Stage>,
-    pub(super) labels: Option<Labels>,
+/// An attempt that has ended.
+pub(super) struct Ended {
+    pub(super) outcome: Outcome,
+    pub(super) is_recorded: bool,
+    pub(super) provider: Arc<str>,
+    pub(super) resource: Option<Resource>,
     /// For metrics and logs.
-    pub(super) name: &'static str,
+    name: &'static str,
+    span: Span,
 }
 
-impl Outcome {
-    pub(super) fn of(claim: &Claim, ending: Ending, settings: &Settings) -> Self {
-        let Claim { lease, attempt, deferrals, .. } = *claim;
-        let used = |name, state| Self {
-            lease,
-            state,
-            delay: None,
-            attempts: attempt,
-            deferrals,
-            error: None,
-            stage: None,
-            labels: None,
+impl Ended {
+    pub(super) fn new(claim: &Claim, ending: Ending, settings: &Settings, span: Span) -> Self {
+        let is_recorded = matches!(ending, Ending::Committed);
+        let (name, next, counts, error) = decide(claim, ending, settings);
+        Self {
+            outcome: Outcome { lease: claim.lease, next, counts, error },
+            is_recorded,
+            provider: Arc::clone(&claim.lane.provider),
+            resource: claim.resource(),
             name,
-        };
-        let unused = |name, delay| Self {
-            attempts: attempt - 1,
-            delay: Some(delay),
-            ..used(name, State::Waiting)
-        };
-        let dead = |error| Self { error: Some(error), ..used("dead", State::Dead) };
-        match ending {
-            Ending::Done(stage) => Self { stage, ..used("done", State::Done) },
-            Ending::Superseded => {
-                Self { attempts: attempt - 1, ..used("superseded", State::Superseded) }
+            span,
+        }
+    }
+
+    /// Counts and logs the outcome, once it is in the table.
+    pub(super) fn report(&self) {
+        let provider = Arc::clone(&self.provider);
+        metrics::counter!("webhook_jobs_total", "provider" => provider, "outcome" => self.name)
+            .increment(1);
+        // The error's text stays in the inbox: a handler may have put personal data in it.
+        let span = &self.span;
+        match (&self.outcome.next, self.name) {
+            (Next::SetAside(reason), state) => {
+                tracing::error!(parent: span, %reason, "the event is {state}; the inbox has its last error");
             }
-            Ending::Cancelled => unused("cancelled", Duration::ZERO),
-            Ending::Relabelled(labels) => {
-                Self { labels: Some(labels), ..unused("relabelled", Duration::ZERO) }
+            (_, outcome @ ("retry" | "interrupted")) => {
+                tracing::warn!(parent: span, outcome, "the event will be retried; the inbox has its last error");
             }
-            Ending::Failed(Verdict::Retry(error)) if attempt < settings.max_attempts => Self {
-                delay: Some(backoff(attempt, settings)),
-                error: Some(error),
-                ..used("retry", State::Waiting)
-            },
-            Ending::Failed(Verdict::Retry(error) | Verdict::GiveUp(error)) => dead(error),
-            Ending::Failed(Verdict::Defer(delay)) if deferrals < settings.max_deferrals => {
-                Self { deferrals: deferrals + 1, ..unused("deferred", delay) }
-            }
-            Ending::Failed(Verdict::Defer(_)) => {
-                dead(format!("it was deferred more than {deferrals} times"))
-            }
+            (_, outcome) => tracing::debug!(parent: span, outcome, "the attempt has ended"),
         }
     }
 }
 
-fn backoff(attempt: u32, settings: &Settings) -> Duration {
-    let delays = ExponentialBuilder::new()
-        .with_min_delay(settings.first_delay)
-        .with_max_delay(settings.max_delay);
-    let doublings = (attempt as usize - 1).min(64);
-    delays.with_jitter().without_max_times().build().nth(doublings).unwrap_or(settings.max_delay)
+fn decide(
+    claim: &Claim,
+    ending: Ending,
+    settings: &Settings,
+) -> (&'static str, Next, Counts, Option<String>) {
+    let before = claim.counts;
+    let survived = Counts { crashes: 0, interruptions: 0, ..before };
+    let attempted = Counts { attempts: before.attempts + 1, ..survived };
+    let set_aside =
+        |reason: Reason, error| (reason.state().as_str(), Next::SetAside(reason), attempted, error);
+    let HandlerError { remedy, text } = match ending {
+        Ending::Committed => return ("done", Next::Done(None), attempted, None),
+        Ending::Handled(stage) => return ("done", Next::Done(stage), attempted, None),
+        Ending::Superseded => return ("superseded", Next::Superseded, survived, None),
+        Ending::SetAside(reason, detail) => return set_aside(reason, Some(detail)),
+        Ending::Cancelled if claim.lane.is_retry => {
+            return ("cancelled", Next::Due(Duration::ZERO), before, None);
+        }
+        Ending::Cancelled => return ("cancelled", Next::New, before, None),
+        Ending::Relabelled(labels) => {
+            return ("relabelled", Next::Relabelled(labels), before, None);
+        }
+        Ending::Failed(error) => error,
+    };
+    match remedy {
+        Remedy::GiveUp => set_aside(Reason::GaveUp, text),
+        Remedy::WaitOutOutage if before.interruptions < FREE_INTERRUPTIONS => {
+            let counts = Counts { interruptions: before.interruptions + 1, ..survived };
+            ("interrupted", Next::Due(backoff(before.interruptions, OUTAGE_DELAYS)), counts, text)
+        }
+        // A run before its time is free, and the store sends it back to that time.
+        Remedy::Defer(delay) if claim.is_early => ("deferred", Next::Due(delay), survived, text),
+        Remedy::Defer(delay) if before.deferrals < settings.max_deferrals => (
+            "deferred",
+            Next::Due(delay),
+            Counts { deferrals: before.deferrals + 1, ..survived },
+            text,
+        ),
+        Remedy::Defer(_) => {
+            let note = text.map(|note| format!(": {note}")).unwrap_or_default();
+            let detail = format!("it was deferred more than {} times{note}", before.deferrals);
+            set_aside(Reason::DeferredTooLong, Some(detail))
+        }
+        _ if !claim.is_early && attempted.attempts >= settings.max_attempts => {
+            set_aside(Reason::Failed, text)
+        }
+        Remedy::Retry | Remedy::WaitOutOutage => {
+            let delay = backoff(before.attempts, (settings.first_delay, settings.max_delay));
+            let mut counts = if claim.is_early { survived } else { attempted };
+            if remedy == Remedy::WaitOutOutage {
+                counts.interruptions = before.interruptions;
+            }
+            ("retry", Next::Due(delay), counts, text)
+        }
+    }
+}
+
+fn backoff(failures_before: u32, (first, max): (Duration, Duration)) -> Duration {
+    let delays = ExponentialBuilder::new().with_min_delay(first).with_max_delay(max);
+    let doublings = (failures_before as usize).min(64);
+    delays.with_jitter().without_max_times().build().nth(doublings).unwrap_or(max)
 }

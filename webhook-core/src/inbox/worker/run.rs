@@ -1,210 +1,190 @@
-//! The worker's loop. Each step is one transaction that records what has ended and claims what is next.
+//! The worker's loop: it keeps the handlers fed while the clerk's steps go on beside them.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use futures_util::FutureExt;
-use tokio::{
-    sync::watch,
-    task::{self, JoinError, JoinSet},
-    time::{Instant, sleep, timeout},
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Fuse},
 };
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Worker,
-    attempt::Attempt,
-    claim::{self, Capacity, Claim, Claimed, Lease},
-    outcome::Outcome,
-    settle,
+    clerk::{Clerk, Orders, Report},
+    holdings::Holdings,
 };
-use crate::inbox::{InboxError, link::Link, query::milliseconds};
+use crate::inbox::{InboxError, error::Cause};
 
-/// How long a finished handler waits for the others, so that their outcomes share a commit.
-const LINGER: Duration = Duration::from_millis(5);
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
+/// How long an outcome waits for others to share its commit.
+const LINGER: Duration = Duration::from_millis(20);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// A run that is to end by itself does not wait out an outage.
+const FAILURES_TO_END: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Until {
     Shutdown,
     Idle,
-    Settled,
 }
 
-struct Running {
-    lease: Lease,
-    is_alone: bool,
-    /// Until when the lease is sure to hold. Dropping this cancels the handler.
-    held_until: Option<watch::Sender<Instant>>,
+struct Stepped {
+    clerk: Box<Clerk>,
+    began_at: Instant,
+    report: Report,
+    result: Result<(), InboxError>,
 }
 
-pub(super) struct Run<'a> {
-    worker: &'a Worker,
-    providers: Vec<&'static str>,
-    link: Link,
-    tasks: JoinSet<Outcome>,
-    running: HashMap<task::Id, Running>,
-    unrecorded: Vec<Outcome>,
-    renewed_at: Instant,
-    recovered_at: Option<Instant>,
-    stopping_since: Option<Instant>,
-    should_scan_again: bool,
+pub(super) struct Run {
+    worker: Worker,
+    until: Until,
+    stop: CancellationToken,
+    holdings: Holdings,
+    /// `None` while it is away on a step.
+    clerk: Option<Box<Clerk>>,
+    may_have_work: bool,
+    must_drain: bool,
+    /// When to take a step even though the queue is full.
+    step_at: Option<Instant>,
+    failures: u32,
+    grace_ends_at: Option<Instant>,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn new(worker: &'a Worker) -> Self {
+impl Run {
+    pub(super) fn new(worker: Worker, until: Until, stop: CancellationToken) -> Self {
         Self {
+            holdings: Holdings::new(worker.clone()),
+            clerk: Some(Box::new(Clerk::new(worker.clone()))),
             worker,
-            providers: worker.routes.keys().copied().collect(),
-            link: Link::prompt(&worker.inbox.0.store),
-            tasks: JoinSet::new(),
-            running: HashMap::new(),
-            unrecorded: Vec::new(),
-            renewed_at: Instant::now(),
-            recovered_at: None,
-            stopping_since: None,
-            should_scan_again: false,
+            until,
+            stop,
+            may_have_work: true,
+            must_drain: false,
+            step_at: None,
+            failures: 0,
+            grace_ends_at: None,
         }
     }
 
-    pub(super) async fn drive(
-        mut self,
-        until: Until,
-        shutdown: impl Future,
-    ) -> Result<(), InboxError> {
-        if self.providers.is_empty() {
-            return Err(InboxError::NoHandler);
-        }
+    pub(super) async fn drive(mut self) -> Result<(), InboxError> {
         let settings = self.worker.settings;
-        let mut shutdown = pin!(shutdown.map(drop).fuse());
         let mut has_work = self.worker.inbox.0.has_work.subscribe();
+        let mut polls =
+            interval(settings.poll_interval.min(settings.lease / 6).max(Duration::from_millis(1)));
+        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        polls.reset();
+        let mut stop = std::pin::pin!(self.stop.clone().cancelled_owned());
+        let mut step: Fuse<BoxFuture<'static, Stepped>> = Fuse::terminated();
         loop {
-            if shutdown.as_mut().now_or_never().is_some() {
-                self.stopping_since = Some(Instant::now());
+            self.tend_holdings();
+            if self.is_finished() {
+                return Ok(());
             }
-            let is_past_grace =
-                self.stopping_since.is_some_and(|since| since.elapsed() >= settings.shutdown_grace);
-            if is_past_grace {
-                self.running.values_mut().for_each(|running| running.held_until = None);
+            if let Some(next) = self.next_step() {
+                step = next.fuse();
             }
-            has_work.mark_unchanged();
-            if let Err(error) = self.step(until).await {
-                let has_nothing_to_record = self.tasks.is_empty() && self.unrecorded.is_empty();
-                match self.stopping_since {
-                    Some(_) if has_nothing_to_record => return Ok(()),
-                    _ if is_past_grace || until != Until::Shutdown => return Err(error),
-                    _ => {
-                        tracing::warn!(%error, "the worker cannot reach the inbox, and will try again")
-                    }
+            let grace_ends_at = self.grace_ends_at.filter(|_| !self.is_past_grace());
+            let step_at = self.step_at.filter(|_| self.clerk.is_some());
+            let alarm = step_at.into_iter().chain(grace_ends_at).min();
+            tokio::select! {
+                biased;
+                () = &mut stop, if self.grace_ends_at.is_none() => {
+                    self.grace_ends_at = Some(Instant::now() + settings.shutdown_grace.min(A_YEAR));
                 }
-                metrics::counter!("webhook_worker_errors_total").increment(1);
-                sleep(PAUSE_AFTER_FAILURE).await;
-            } else if !self.should_scan_again {
-                if self.tasks.is_empty()
-                    && (until != Until::Shutdown || self.stopping_since.is_some())
-                {
-                    return Ok(());
+                _ = polls.tick() => {
+                    self.holdings.give_up_the_overdue();
+                    self.step_within(Duration::ZERO);
                 }
-                let has_room = self.free_slots() > 0;
-                tokio::select! {
-                    Some(ended) = self.tasks.join_next_with_id() => {
-                        self.collect(ended);
-                        let _ = timeout(LINGER, self.collect_all()).await;
-                    }
-                    _ = has_work.changed(), if has_room => {}
-                    () = &mut shutdown => self.stopping_since = Some(Instant::now()),
-                    () = sleep(settings.poll_interval.min(settings.lease / 6)) => {}
-                }
-            }
-            while let Some(ended) = self.tasks.try_join_next_with_id() {
-                self.collect(ended);
+                stepped = &mut step => self.note_step(stepped)?,
+                () = self.holdings.collect() => self.may_have_work = true,
+                _ = has_work.changed(), if !self.may_have_work => self.may_have_work = true,
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             }
         }
     }
 
-    async fn step(&mut self, until: Until) -> Result<(), InboxError> {
-        let (settings, free) = (self.worker.settings, self.free_slots());
-        let mut transaction = self.link.begin_exclusive().await?;
-        // Read after the wait for the lock, and before the database dates any lease.
-        let now = Instant::now();
-        let held_until = now + Duration::from_millis(milliseconds(settings.lease).unsigned_abs());
-        let should_renew = now - self.renewed_at >= settings.lease / 3;
-        let should_recover =
-            self.recovered_at.is_none_or(|last| now - last >= settings.poll_interval);
+    fn tend_holdings(&mut self) {
+        if self.grace_ends_at.is_some() {
+            self.holdings.put_back_queued(Duration::ZERO);
+        }
+        if self.is_past_grace() {
+            self.holdings.cancel_running();
+        }
+        self.holdings.start_what_may();
+        self.must_drain &= !self.holdings.is_empty();
+        if self.holdings.ended.iter().any(|ended| !ended.is_recorded) {
+            self.step_within(LINGER);
+        }
+    }
 
-        settle::record(&mut transaction, &self.unrecorded).await?;
-        // Renewing comes before recovering, so that after an outage a worker keeps its own events.
-        let mut still_held = None;
-        if should_renew {
-            let leases = self.running.values().map(|running| running.lease).collect();
-            still_held = Some(settle::renew(&mut transaction, leases, settings.lease).await?);
-        }
-        if should_recover {
-            settle::recover(&mut transaction).await?;
-        }
-        let mut claimed = Claimed::default();
-        if free > 0 {
-            let providers = &self.providers;
-            if until == Until::Settled {
-                settle::hasten_retries(&mut transaction, providers).await?;
-            }
-            let (is_idle, scans_wide) = (self.running.is_empty(), self.should_scan_again);
-            claimed = claim::claim(
-                &mut transaction,
-                Capacity { providers, free, is_idle, scans_wide, lease: settings.lease },
-            )
-            .await?;
-        }
-        transaction.commit().await?;
+    fn is_past_grace(&self) -> bool {
+        self.grace_ends_at.is_some_and(|end| Instant::now() >= end)
+    }
 
-        self.unrecorded.clear();
-        if let Some(held) = still_held {
-            self.renewed_at = now;
-            for running in self.running.values_mut() {
-                running.held_until.take_if(|_| !held.contains(&running.lease));
-                running.held_until.iter().for_each(|sender| _ = sender.send_replace(held_until));
-            }
+    fn is_finished(&self) -> bool {
+        let is_recorded = self.clerk.as_ref().is_some_and(|clerk| !clerk.has_unrecorded());
+        let wants_more =
+            self.grace_ends_at.is_none() && (self.until == Until::Shutdown || self.may_have_work);
+        !wants_more && is_recorded && self.holdings.is_empty() && self.holdings.ended.is_empty()
+    }
+
+    /// After a failure the pause stands, whatever comes.
+    fn step_within(&mut self, time: Duration) {
+        if self.failures == 0 {
+            let latest = Instant::now() + time;
+            self.step_at = Some(self.step_at.map_or(latest, |at| at.min(latest)));
         }
-        if should_recover {
-            self.recovered_at = Some(now);
+    }
+
+    fn next_step(&mut self) -> Option<BoxFuture<'static, Stepped>> {
+        let began_at = Instant::now();
+        let is_time = self.step_at.is_some_and(|at| began_at >= at);
+        let is_wanted = self.failures == 0 && self.may_have_work && self.holdings.is_hungry();
+        let mut clerk = self.clerk.take_if(|_| is_time || is_wanted)?;
+        let takes_more = self.grace_ends_at.is_none() && !self.must_drain;
+        let orders = Orders {
+            ended: std::mem::take(&mut self.holdings.ended),
+            renew: self.holdings.leases_to_renew(),
+            appetite: takes_more.then(|| self.holdings.appetite()).flatten(),
+        };
+        (self.may_have_work, self.step_at) = (false, None);
+        Some(Box::pin(async move {
+            let mut report = Report::default();
+            let result = clerk.step(orders, &mut report).await;
+            Stepped { clerk, began_at, report, result }
+        }))
+    }
+
+    fn note_step(
+        &mut self,
+        Stepped { clerk, began_at, report, result }: Stepped,
+    ) -> Result<(), InboxError> {
+        self.clerk = Some(clerk);
+        self.holdings.note_renewals(&report.renewed, began_at);
+        self.holdings.queue(report.claims, report.leased_at.unwrap_or(began_at));
+        self.may_have_work |= report.may_have_more || report.must_drain;
+        self.must_drain |= report.must_drain;
+        let Err(error) = result else {
+            self.failures = 0;
+            return Ok(());
+        };
+        self.failures += 1;
+        self.may_have_work = true;
+        let has_waited_enough =
+            self.is_past_grace() || (self.until == Until::Idle && self.failures >= FAILURES_TO_END);
+        if error.cause() == Cause::Fatal || (has_waited_enough && !self.is_finished()) {
+            return Err(error);
         }
-        claimed.claims.into_iter().for_each(|claim| self.start(claim, held_until));
-        self.should_scan_again = claimed.has_parked && self.free_slots() > 0;
+        // Two workers that reach for one resource make one of them fail once, which is no news.
+        if self.failures > 1 || error.cause() != Cause::Data {
+            tracing::warn!(%error, "the worker cannot reach the inbox, and will try again");
+            metrics::counter!("webhook_worker_errors_total").increment(1);
+        }
+        self.step_at = Some(Instant::now() + (PAUSE_AFTER_FAILURE * self.failures).min(MAX_PAUSE));
         Ok(())
     }
-
-    fn free_slots(&self) -> usize {
-        if self.stopping_since.is_some() || self.running.values().any(|running| running.is_alone) {
-            return 0;
-        }
-        self.worker.settings.concurrency - self.running.len()
-    }
-
-    fn start(&mut self, claim: Claim, held_until: Instant) {
-        let (sender, held_until) = watch::channel(held_until);
-        let running = Running {
-            lease: claim.lease,
-            is_alone: claim.must_run_alone,
-            held_until: Some(sender),
-        };
-        let route = &self.worker.routes[claim.provider.as_str()];
-        let store = Arc::clone(&self.worker.inbox.0.store);
-        let task = self.tasks.spawn(route(Attempt {
-            claim,
-            store,
-            settings: self.worker.settings,
-            held_until,
-        }));
-        self.running.insert(task.id(), running);
-    }
-
-    /// A task that ended with no outcome is like a crash: its lease runs out.
-    fn collect(&mut self, ended: Result<(task::Id, Outcome), JoinError>) {
-        self.running.remove(&ended.as_ref().map_or_else(JoinError::id, |(task, _)| *task));
-        self.unrecorded.extend(ended.map(|(_, outcome)| outcome));
-    }
-
-    async fn collect_all(&mut self) {
-        while let Some(ended) = self.tasks.join_next_with_id().await {
-            self.collect(ended);
-        }
-    }
 }
+
+/// Keeps a deadline far from overflowing.
+const A_YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);

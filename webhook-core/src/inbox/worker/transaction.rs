@@ -4,29 +4,19 @@ use std::{
     any::Any,
     fmt,
     ops::{Deref, DerefMut},
-    sync::Arc,
-    time::Duration,
-};
-
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, SetOnce};
-
-use super::claim::Lease;
-use crate::{
-    Stage,
-    inbox::{
-        InboxError,
-        link::within,
-        query::Query,
-        store::{HandlerTransaction, Store},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
     },
 };
 
-/// How long the worker waits for the database to mark an event done, and to commit.
-const ENDING_TIMEOUT: Duration = Duration::from_secs(10);
-/// A rollback queues behind any statement that the handler left running, and goes on without us.
-const ROLLBACK_WAIT: Duration = Duration::from_secs(1);
-const TAKEN_OVER: InboxError =
-    InboxError::NoTransaction("the lease ran out, and the event is another worker's now");
+use futures_util::future::BoxFuture;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot};
+
+use crate::inbox::{
+    InboxError,
+    store::{HandlerTerms, HandlerTransaction, Mishap, Store},
+};
 
 /// A job's open transaction. Run queries on it with `.execute(&mut *transaction)`.
 ///
@@ -53,115 +43,93 @@ impl<C> fmt::Debug for Transaction<'_, C> {
     }
 }
 
-enum Stand {
-    NotAsked,
+/// Completes when the transaction's connection has probably stopped answering.
+pub(super) type WentSilent = BoxFuture<'static, ()>;
+
+enum Phase {
+    NotAsked(oneshot::Sender<WentSilent>),
+    /// It was asked for and has not begun: the database failed, or the handler stopped waiting.
+    Unavailable(InboxError),
     Open(Box<dyn HandlerTransaction>),
     Ended,
 }
 
 /// Shared by a job and its worker.
-pub(super) struct Slot {
-    store: Arc<dyn Store>,
-    lease: Lease,
-    stage: Option<Stage>,
-    stand: Mutex<Stand>,
-    handler_timeout: Duration,
-    blocks_writers: SetOnce<()>,
+pub(super) struct JobTransaction {
+    store: Arc<Store>,
+    terms: HandlerTerms,
+    phase: Mutex<Phase>,
+    has_begun: AtomicBool,
 }
 
-impl Slot {
+impl JobTransaction {
+    /// The receiver learns when the transaction begins.
     pub(super) fn new(
-        store: Arc<dyn Store>,
-        lease: Lease,
-        stage: Option<Stage>,
-        handler_timeout: Duration,
-    ) -> Self {
-        Self {
-            store,
-            lease,
-            stage,
-            stand: Mutex::new(Stand::NotAsked),
-            handler_timeout,
-            blocks_writers: SetOnce::new(),
-        }
+        store: Arc<Store>,
+        terms: HandlerTerms,
+    ) -> (Arc<Self>, oneshot::Receiver<WentSilent>) {
+        let (begins, begun) = oneshot::channel();
+        let phase = Mutex::new(Phase::NotAsked(begins));
+        (Arc::new(Self { store, terms, phase, has_begun: AtomicBool::new(false) }), begun)
     }
 
     pub(super) async fn lend<C: Any>(&self) -> Result<Transaction<'_, C>, InboxError> {
-        let mut stand = self.stand.try_lock().map_err(|_| {
+        let mut phase = self.phase.try_lock().map_err(|_| {
             InboxError::NoTransaction("it is in use: drop the first handle before asking again")
         })?;
-        if matches!(*stand, Stand::NotAsked) {
-            let mut transaction = self.store.begin_for_handler(self.handler_timeout).await?;
-            if self.store.dialect().has_one_writer {
-                // Writing first takes the lock, so the handler's reads cannot go stale under it.
-                self.mark_done(&mut *transaction).await?;
-                let _ = self.blocks_writers.set(());
-            }
-            *stand = Stand::Open(transaction);
-        }
-        let connection = MutexGuard::try_map(stand, |stand| match stand {
-            Stand::Open(transaction) => (transaction.session() as &mut dyn Any).downcast_mut(),
-            Stand::NotAsked | Stand::Ended => None,
+        *phase = match std::mem::replace(&mut *phase, Phase::Unavailable(InboxError::TimedOut)) {
+            Phase::NotAsked(begins) => match self.store.begin_for_handler(self.terms).await {
+                Ok(transaction) => {
+                    self.has_begun.store(true, Ordering::Relaxed);
+                    _ = begins.send(transaction.went_silent());
+                    Phase::Open(transaction)
+                }
+                Err(error) => Phase::Unavailable(error),
+            },
+            asked_before => asked_before,
+        };
+        let connection = MutexGuard::try_map(phase, |phase| match phase {
+            Phase::Open(transaction) => transaction.connection().downcast_mut(),
+            _ => None,
         });
-        connection.map(Transaction).map_err(|stand| match *stand {
-            Stand::Ended => InboxError::NoTransaction("the handler has ended"),
+        connection.map(Transaction).map_err(|phase| match &*phase {
+            Phase::Unavailable(error) => error.clone(),
+            Phase::Ended => InboxError::NoTransaction("the handler has ended"),
             _ => InboxError::NoTransaction("the inbox is on the other kind of database"),
         })
     }
 
+    /// Whether it keeps everything else from writing.
     pub(super) fn blocks_writers(&self) -> bool {
-        self.blocks_writers.initialized()
+        self.store.has_one_writer() && self.has_begun.load(Ordering::Relaxed)
     }
 
-    /// Completes when the transaction has kept all other writers waiting for `limit`.
-    pub(super) async fn has_blocked_writers_for(&self, limit: Duration) {
-        self.blocks_writers.wait().await;
-        tokio::time::sleep(limit).await;
-    }
-
-    /// Commits the handler's writes with the mark that its event is done, if it asked for that.
-    pub(super) async fn commit(&self) -> Result<(), InboxError> {
-        let Some(mut transaction) = self.take_back()? else { return Ok(()) };
-        if !self.store.dialect().has_one_writer {
-            // Writing last leaves the row free for lease renewals while the handler runs.
-            self.mark_done(&mut *transaction).await?;
+    /// Commits the handler's writes with the mark that its event is done. False if it made none.
+    pub(super) async fn commit(&self, is_busy: bool) -> Result<bool, Mishap> {
+        match self.take_back()? {
+            Some(transaction) => transaction.commit(is_busy).await.map(|()| true),
+            None => Ok(false),
         }
-        within(ENDING_TIMEOUT, transaction.commit()).await
     }
 
-    pub(super) async fn roll_back(&self) {
-        match self.take_back() {
-            // If this fails, dropping the transaction has ended it or soon will.
-            Ok(Some(transaction)) => _ = within(ROLLBACK_WAIT, transaction.roll_back()).await,
-            Ok(None) => {}
-            Err(_) => tracing::error!(
+    pub(super) async fn roll_back(&self) -> Result<(), Mishap> {
+        match self.take_back()? {
+            Some(transaction) => transaction.roll_back().await,
+            None => Ok(()),
+        }
+    }
+
+    fn take_back(&self) -> Result<Option<Box<dyn HandlerTransaction>>, Mishap> {
+        let mut phase = self.phase.try_lock().map_err(|_| {
+            tracing::error!(
                 "the handler moved its job to another task, where its transaction stays open"
-            ),
+            );
+            Mishap::Refused(InboxError::NoTransaction("it was kept after the handler ended"))
+        })?;
+        match std::mem::replace(&mut *phase, Phase::Ended) {
+            Phase::Open(transaction) => Ok(Some(transaction)),
+            Phase::Unavailable(error) => Err(Mishap::Outage(error)),
+            Phase::NotAsked(_) | Phase::Ended => Ok(None),
         }
-    }
-
-    fn take_back(&self) -> Result<Option<Box<dyn HandlerTransaction>>, InboxError> {
-        let mut stand = self
-            .stand
-            .try_lock()
-            .map_err(|_| InboxError::NoTransaction("it was kept after the handler ended"))?;
-        match std::mem::replace(&mut *stand, Stand::Ended) {
-            Stand::Open(transaction) => Ok(Some(transaction)),
-            Stand::NotAsked | Stand::Ended => Ok(None),
-        }
-    }
-
-    /// The token is the fence: a worker whose lease was taken over changes no row, and so cannot
-    /// commit. The lease stays, so that the resource's next event is woken even after a crash.
-    async fn mark_done(&self, transaction: &mut dyn HandlerTransaction) -> Result<(), InboxError> {
-        const MARK_DONE: &str = "
-            UPDATE webhook_inbox SET state = 'done', finished_at = {now}, stage = ?, stage_rank = ?
-            WHERE id = ? AND token = ? AND state = 'running' RETURNING id{expect_commit}";
-        let query = Query::new(MARK_DONE)
-            .bind(self.stage.map(Stage::name))
-            .bind(self.stage.map(Stage::rank));
-        let query = query.bind(self.lease.id).bind(self.lease.token);
-        let marked = within(ENDING_TIMEOUT, transaction.session().fetch(&query)).await?;
-        if marked.is_empty() { Err(TAKEN_OVER) } else { Ok(()) }
     }
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::store::Dialect;
+use super::driver::Dialect;
+use crate::inbox::{InboxError, state::Transition};
 
 /// A parameter. A null keeps its type, which PostgreSQL needs.
 #[derive(Clone, Copy)]
@@ -26,6 +27,7 @@ macro_rules! value_from {
 
 value_from! {
     i64 => |number| Self::Int(Some(number)),
+    u32 => |number| Self::Int(Some(number.into())),
     Option<i64> => |number| Self::Int(number),
     &'a str => |text| Self::Text(Some(text)),
     Option<&'a str> => |text| Self::Text(text),
@@ -41,15 +43,22 @@ pub(super) enum Argument<'a> {
     },
 }
 
-/// SQL in which each `?` is an argument, and each `{name}` is a fragment from the [`Dialect`].
+/// SQL in which each `?` is an argument, and each `{name}` is a table, a part of the statement's
+/// [`Transition`], or a fragment from the [`Dialect`].
 pub(super) struct Query<'a> {
     sql: Cow<'static, str>,
+    transition: Option<Transition>,
     pub(super) arguments: Vec<Argument<'a>>,
 }
 
 impl<'a> Query<'a> {
     pub(super) fn new(sql: impl Into<Cow<'static, str>>) -> Self {
-        Self { sql: sql.into(), arguments: Vec::new() }
+        Self { sql: sql.into(), transition: None, arguments: Vec::new() }
+    }
+
+    /// A statement in which `{from}` and `{to}` are the states of `transition`.
+    pub(super) fn making(transition: Transition, sql: impl Into<Cow<'static, str>>) -> Self {
+        Self { transition: Some(transition), ..Self::new(sql) }
     }
 
     pub(super) fn bind(mut self, value: impl Into<Value<'a>>) -> Self {
@@ -71,11 +80,15 @@ impl<'a> Query<'a> {
         self.table(ids.into_iter().map(|id| [id.into()]))
     }
 
-    /// Appends `clause`, which holds one `?`, if there is a value for it.
-    pub(super) fn and(mut self, clause: &str, value: Option<impl Into<Value<'a>>>) -> Self {
-        let Some(value) = value else { return self };
+    pub(super) fn then(mut self, clause: &str) -> Self {
         self.sql.to_mut().push_str(clause);
-        self.bind(value)
+        self
+    }
+
+    /// Appends `clause`, which holds one `?`, if there is a value for it.
+    pub(super) fn and(self, clause: &str, value: Option<impl Into<Value<'a>>>) -> Self {
+        let Some(value) = value else { return self };
+        self.then(clause).bind(value)
     }
 
     /// The SQL for one database. `write_argument` writes what stands in for each `?`.
@@ -95,7 +108,12 @@ impl<'a> Query<'a> {
                 rest = after;
             } else {
                 let (name, after) = rest[1..].split_once('}').expect("each `{` is closed");
-                sql.push_str(dialect.fragment(name));
+                match (name, self.transition) {
+                    ("from", Some(Transition { from, .. })) => sql.extend(["(", from, ")"]),
+                    ("to", Some(Transition { to: Some(to), .. })) => sql.extend(["'", to, "'"]),
+                    _ if name.starts_with("webhook_") => sql.extend([&*dialect.schema, name]),
+                    _ => sql.push_str(dialect.fragment(name)),
+                }
                 rest = after;
             }
         }
@@ -121,11 +139,33 @@ pub(super) trait Row: Send + Sync {
         Ok(self.optional_text(column)?.map(String::from))
     }
 
+    fn count(&self, column: &str) -> sqlx::Result<u32> {
+        self.int(column)?.try_into().map_err(|_| unexpected(column))
+    }
+
     /// Times are stored as Unix milliseconds.
     fn time(&self, column: &str) -> sqlx::Result<Option<Timestamp>> {
         let time = self.optional_int(column)?.map(Timestamp::from_millisecond);
         time.transpose().map_err(|_| unexpected(column))
     }
+}
+
+/// Reads a column that holds the name of one of an enum's variants, or null.
+pub(super) fn named<T>(
+    row: &dyn Row,
+    column: &str,
+    named: fn(&str) -> Option<T>,
+) -> sqlx::Result<Option<T>> {
+    let name = row.optional_text(column)?;
+    name.map(|name| named(name).ok_or_else(|| unexpected(column))).transpose()
+}
+
+/// Reads each of `rows`.
+pub(super) fn read_all<T>(
+    rows: &Rows,
+    read: impl Fn(&dyn Row) -> sqlx::Result<T>,
+) -> Result<Vec<T>, InboxError> {
+    rows.iter().map(|row| Ok(read(&**row)?)).collect()
 }
 
 pub(super) fn unexpected(column: &str) -> sqlx::Error {
@@ -160,15 +200,4 @@ pub(super) type Rows = Vec<Box<dyn Row>>;
 pub(super) fn milliseconds(duration: std::time::Duration) -> i64 {
     const CENTURY: u128 = 100 * 365 * 24 * 60 * 60 * 1000;
     duration.as_millis().min(CENTURY) as i64
-}
-
-/// Text that either database can store and index. PostgreSQL refuses a NUL and a long index entry,
-/// and an authentic event must be stored whatever its ids hold, so such text becomes its digest.
-pub(super) fn storable(text: &str) -> Cow<'_, str> {
-    const MAX_BYTES: usize = 512;
-    if text.len() > MAX_BYTES || text.contains('\0') {
-        crate::identity::digest(text.as_bytes()).into()
-    } else {
-        text.into()
-    }
 }

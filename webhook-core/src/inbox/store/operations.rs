@@ -1,0 +1,134 @@
+//! The changes that a person or a scheduled job asks for. Those to many rows go in batches.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    Store,
+    driver::Purpose,
+    sql::{Query, milliseconds, read_all},
+    transaction::PATIENT,
+};
+use crate::inbox::{EntryId, InboxError, Purged, state::Transition};
+
+/// Few enough that an acknowledgement hardly waits behind them.
+const BATCH_ROWS: usize = 500;
+
+/// A way to put an event in line again.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::inbox) enum Requeue {
+    Replay,
+    ForceReplay,
+    Release,
+}
+
+impl Store {
+    /// False if the event's state does not allow it.
+    pub(in crate::inbox) async fn requeue(
+        &self,
+        id: EntryId,
+        how: Requeue,
+    ) -> Result<bool, InboxError> {
+        // The token is one that no claim has, and shows that the event has been looked at.
+        const REQUEUE: &str = "
+            UPDATE {webhook_inbox}
+            SET state = {to}, reason = NULL, due_at = NULL, scheduled_at = NULL, finished_at = NULL, lease_token = -1,
+                attempts = 0, deferrals = 0, crashes = 0, interruptions = 0, forced = ?
+            WHERE id = ? AND state IN {from} AND body IS NOT NULL RETURNING id";
+        let transition = match how {
+            Requeue::Replay => Transition::REPLAY,
+            Requeue::ForceReplay => Transition::FORCE_REPLAY,
+            Requeue::Release => Transition::RELEASE,
+        };
+        let query = Query::making(transition, REQUEUE).bind(i64::from(how == Requeue::ForceReplay));
+        self.change_once(query.bind(id.0)).await
+    }
+
+    /// False if the event's state does not allow it. Workers' sweeps wake what was behind it.
+    pub(in crate::inbox) async fn discard(&self, id: EntryId) -> Result<bool, InboxError> {
+        const DISCARD: &str = "
+            UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, finished_at = {now}
+            WHERE id = ? AND state IN {from} RETURNING id";
+        self.change_once(Query::making(Transition::DISCARD, DISCARD).bind(id.0)).await
+    }
+
+    /// For a change that must not be repeated if its answer is lost.
+    async fn change_once(&self, query: Query<'_>) -> Result<bool, InboxError> {
+        let _permit = self.operations.acquire().await.map_err(|_| InboxError::Closed)?;
+        let mut transaction = self.begin(Purpose::Write, PATIENT).await?;
+        let changed = transaction.fetch(query).await?;
+        transaction.commit().await.map(|()| !changed.is_empty())
+    }
+
+    /// Makes the retries of each provider and source that is `wanted` due now, and counts them.
+    pub(in crate::inbox) async fn hasten(
+        &self,
+        is_wanted: impl Fn(&str, &str) -> bool,
+    ) -> Result<u64, InboxError> {
+        const NOT_DUE: &str = "
+            SELECT id, provider, source FROM {webhook_inbox}
+            WHERE finished_at IS NULL AND state = 'waiting' AND due_at > {now}";
+        const HASTEN: &str = "
+            UPDATE {webhook_inbox} SET due_at = {now} WHERE id IN (?) AND state IN {from} AND due_at > {now} RETURNING id";
+        let rows = self.operate(Purpose::Read, Query::new(NOT_DUE)).await?;
+        let ids = read_all(&rows, |row| {
+            is_wanted(row.text("provider")?, row.text("source")?).then(|| row.int("id")).transpose()
+        })?;
+        drop(rows);
+        let mut ids: Vec<_> = ids.into_iter().flatten().collect();
+        ids.sort_unstable();
+        let mut count = 0;
+        for batch in ids.chunks(BATCH_ROWS) {
+            let query = Query::making(Transition::HASTEN, HASTEN).ids(batch.iter().copied());
+            count += self.operate(Purpose::Write, query).await?.len() as u64;
+        }
+        Ok(count)
+    }
+
+    /// Strips events that finished `body_age` ago, and forgets those that finished `key_age` ago.
+    pub(in crate::inbox) async fn purge(
+        &self,
+        body_age: Duration,
+        key_age: Duration,
+    ) -> Result<Purged, InboxError> {
+        const OPEN_RESOURCES: &str = "
+            SELECT resource FROM {webhook_inbox} WHERE finished_at IS NULL AND resource IS NOT NULL";
+        const FIND: &str = "
+            SELECT id, resource, {now} - finished_at AS age FROM {webhook_inbox}
+            WHERE id > ? AND ((finished_at <= {now} - ? AND body IS NOT NULL) OR finished_at <= {now} - ?)
+            ORDER BY id LIMIT ?";
+        // Each checks again, since the event may have been replayed meanwhile.
+        const STRIP: &str = "
+            UPDATE {webhook_inbox} SET body = NULL, last_error = NULL
+            WHERE id IN (?) AND finished_at <= {now} - ? AND body IS NOT NULL RETURNING id";
+        const FORGET: &str =
+            "DELETE FROM {webhook_inbox} WHERE id IN (?) AND finished_at <= {now} - ? RETURNING id";
+
+        let (body_age, key_age) = (milliseconds(body_age), milliseconds(key_age));
+        let open = self.operate(Purpose::Read, Query::new(OPEN_RESOURCES)).await?;
+        let open: HashSet<_> =
+            open.iter().map(|row| row.text("resource")).collect::<Result<_, _>>()?;
+        let (mut purged, mut last_id) = (Purged::default(), 0);
+        loop {
+            let find = Query::new(FIND).bind(last_id).bind(body_age).bind(key_age);
+            let found = self.operate(Purpose::Read, find.bind(BATCH_ROWS as i64)).await?;
+            if found.is_empty() {
+                return Ok(purged);
+            }
+            let (mut to_strip, mut to_forget) = (Vec::new(), Vec::new());
+            for row in found {
+                last_id = row.int("id")?;
+                let is_needed = row.optional_text("resource")?.is_some_and(|id| open.contains(id));
+                let is_old = row.int("age")? >= key_age;
+                if is_old && !is_needed { &mut to_forget } else { &mut to_strip }.push(last_id);
+            }
+            if !to_strip.is_empty() {
+                let strip = Query::new(STRIP).ids(to_strip).bind(body_age);
+                purged.bodies += self.operate(Purpose::Write, strip).await?.len() as u64;
+            }
+            if !to_forget.is_empty() {
+                let forget = Query::new(FORGET).ids(to_forget).bind(key_age);
+                purged.keys += self.operate(Purpose::Write, forget).await?.len() as u64;
+            }
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Handlers' transactions, which take turns on one connection and share a commit.
+//!
+//! Each handler writes behind a savepoint, and then goes to the back of the queue. Whoever comes
+//! to the front again first commits for all, so a commit serves those who were waiting and no
+//! handler waits for more to come.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc, OnceLock, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use sqlx::{Connection, Executor, SqliteConnection};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::{
+    super::{
+        Finish,
+        driver::{HandlerTerms, HandlerTransaction, Mishap},
+        idle::Idle,
+        sql::Query,
+    },
+    Sqlite,
+    file::BUSY_TIMEOUT,
+    session::{CHECKPOINT_RARELY, POLL_QUICKLY, fetch, fetch_when_free},
+    turn::Turn,
+};
+use crate::{
+    Stage,
+    inbox::{InboxError, state::Transition},
+};
+
+/// No handler joins a commit that is older, since acknowledgements are waiting for it.
+const JOINABLE: Duration = Duration::from_millis(10);
+/// A rollback queues behind any statement that the handler left running.
+const ROLLING_BACK: Duration = Duration::from_millis(250);
+
+pub(super) struct Handlers {
+    /// Handlers queue here first, so that at most one commit is ever ahead of an acknowledgement.
+    /// The commit is owned by its members, so that it ends if they are all dropped.
+    queue: Arc<Mutex<Weak<SharedCommit>>>,
+    idle: Idle<HandlerConnection>,
+}
+
+struct SharedCommit {
+    opened_at: Instant,
+    takes_more: bool,
+    /// Empty while a handler has it, and for good once the commit has ended or is lost.
+    writer: std::sync::Mutex<Option<Writer>>,
+    result: OnceLock<Result<(), InboxError>>,
+}
+
+struct Writer {
+    held: HandlerConnection,
+    /// How many handlers have had it.
+    users: usize,
+    _turn: Turn,
+}
+
+struct HandlerConnection {
+    sqlite: SqliteConnection,
+    flags: Arc<Flags>,
+}
+
+#[derive(Default)]
+struct Flags {
+    is_abandoned: AtomicBool,
+    may_commit: AtomicBool,
+    has_rolled_back: AtomicBool,
+}
+
+pub(super) struct SqliteHandlerTransaction {
+    writer: Writer,
+    commit: Arc<SharedCommit>,
+    front: OwnedMutexGuard<Weak<SharedCommit>>,
+    driver: Arc<Sqlite>,
+}
+
+pub(super) async fn begin(
+    driver: Arc<Sqlite>,
+    terms: HandlerTerms,
+) -> Result<SqliteHandlerTransaction, InboxError> {
+    // Marking first costs no further call, and a failure of the handler rolls it back too.
+    const ENTER: &str = "
+        RELEASE webhook_job; SAVEPOINT webhook_job;
+        UPDATE webhook_inbox SET state = 'done', finished_at = {now}, lease_ends_at = NULL, attempts = attempts + 1,
+            stage = COALESCE(?, stage), stage_rank = COALESCE(?, stage_rank)
+        WHERE id = ? AND lease_token = ? AND state IN {from} RETURNING id";
+
+    let mut front = Arc::clone(&driver.handlers.queue).lock_owned().await;
+    let (commit, mut writer) = match driver.join(front.upgrade(), terms).await {
+        Some(joined) => joined,
+        None => driver.open_commit(terms).await?,
+    };
+    *front = Arc::downgrade(&commit);
+    let Finish { lease, stage } = terms.finish;
+    let enter = Query::making(Transition::SETTLE, ENTER);
+    let enter = enter.bind(stage.map(Stage::name)).bind(stage.map(Stage::rank));
+    if fetch(&mut writer.held.sqlite, &enter.bind(lease.id).bind(lease.token)).await?.is_empty() {
+        commit.put(writer);
+        return Err(InboxError::NoTransaction(
+            "the lease ran out, and the event is another worker's now",
+        ));
+    }
+    writer.users += 1;
+    Ok(SqliteHandlerTransaction { writer, commit, front, driver })
+}
+
+impl Sqlite {
+    async fn join(
+        &self,
+        open: Option<Arc<SharedCommit>>,
+        terms: HandlerTerms,
+    ) -> Option<(Arc<SharedCommit>, Writer)> {
+        let open = open?;
+        if open.takes_more && !terms.commits_alone && open.opened_at.elapsed() < JOINABLE {
+            return open.take().map(|writer| (open, writer));
+        }
+        self.end(&open).await;
+        None
+    }
+
+    async fn open_commit(
+        &self,
+        terms: HandlerTerms,
+    ) -> Result<(Arc<SharedCommit>, Writer), InboxError> {
+        let mut held = match self.handlers.idle.take() {
+            Some((held, _)) => held,
+            None => self.connect_for_handlers().await?,
+        };
+        let _turn = self.turns.yielding().await;
+        let begin = Query::new("BEGIN IMMEDIATE; SAVEPOINT webhook_job");
+        fetch_when_free(&mut held.sqlite, &begin, BUSY_TIMEOUT).await?;
+        held.flags.has_rolled_back.store(false, Relaxed);
+        let commit = SharedCommit {
+            opened_at: Instant::now(),
+            takes_more: !terms.commits_alone,
+            writer: None.into(),
+            result: OnceLock::new(),
+        };
+        Ok((Arc::new(commit), Writer { held, users: 0, _turn }))
+    }
+
+    /// Commits, unless that is done or lost. The caller is at the front of the queue.
+    async fn end(&self, commit: &SharedCommit) {
+        let Some(Writer { mut held, users, _turn }) = commit.take() else { return };
+        held.flags.may_commit.store(true, Relaxed);
+        let committed =
+            fetch_when_free(&mut held.sqlite, &Query::new("COMMIT"), BUSY_TIMEOUT).await;
+        held.flags.may_commit.store(false, Relaxed);
+        match committed.and_then(|_| self.file.check()) {
+            Ok(()) => {
+                self.handlers.idle.put(held);
+                _ = commit.result.set(Ok(()));
+            }
+            // It may be any one handler's doing, as with a deferred foreign key.
+            Err(error) if users > 1 && !error.cause().is_outage() => {}
+            Err(error) => _ = commit.result.set(Err(error)),
+        }
+    }
+
+    /// A pool of one runs the application's `after_connect`, and takes nothing from its pool.
+    async fn connect_for_handlers(&self) -> Result<HandlerConnection, InboxError> {
+        const INSTRUCTIONS_BETWEEN_CHECKS: i32 = 10_000;
+        self.file.check()?;
+        let alike = self.pool.options().clone().min_connections(0).max_connections(1);
+        let mut sqlite =
+            alike.connect_lazy_with(self.file.options.clone()).acquire().await?.detach();
+        // A checkpoint that did not sync could lose what was acknowledged.
+        let durable = if self.file.is_wal {
+            "PRAGMA synchronous = FULL"
+        } else {
+            "PRAGMA synchronous = EXTRA"
+        };
+        for pragma in [durable, CHECKPOINT_RARELY, POLL_QUICKLY] {
+            sqlite.execute(pragma).await?;
+        }
+        // A handler is always in a transaction here. Having sqlx count one for good makes the
+        // handler's own `begin` a savepoint.
+        std::mem::forget(sqlite.begin().await?);
+        sqlite.execute("ROLLBACK").await?;
+
+        let flags = Arc::new(Flags::default());
+        let [stops, commits, rolls_back] = [(); 3].map(|()| Arc::clone(&flags));
+        let mut handle = sqlite.lock_handle().await?;
+        handle.set_progress_handler(INSTRUCTIONS_BETWEEN_CHECKS, move || {
+            !stops.is_abandoned.load(Relaxed)
+        });
+        // Neither a handler's `COMMIT`, nor its writes after an error has ended the transaction.
+        handle.set_commit_hook(move || commits.may_commit.load(Relaxed));
+        handle.set_rollback_hook(move || rolls_back.has_rolled_back.store(true, Relaxed));
+        drop(handle);
+        Ok(HandlerConnection { sqlite, flags })
+    }
+}
+
+impl SqliteHandlerTransaction {
+    /// Lets the handlers who are waiting write, and then sees to the commit.
+    async fn step_back(self) -> Option<Result<(), InboxError>> {
+        let Self { writer, commit, front, driver } = self;
+        commit.put(writer);
+        drop(front);
+        let _front = driver.handlers.queue.lock().await;
+        driver.end(&commit).await;
+        commit.result.get().cloned()
+    }
+}
+
+#[async_trait]
+impl HandlerTransaction for SqliteHandlerTransaction {
+    fn connection(&mut self) -> &mut dyn Any {
+        &mut self.writer.held.sqlite
+    }
+
+    async fn commit(self: Box<Self>, _: bool) -> Result<(), Mishap> {
+        if self.writer.held.flags.has_rolled_back.load(Relaxed) {
+            return Err(Mishap::Refused(InboxError::NoTransaction(
+                "a statement of the handler's ended it, and nothing was committed",
+            )));
+        }
+        match self.step_back().await {
+            Some(Ok(())) => Ok(()),
+            Some(Err(error)) if error.cause().is_outage() => Err(Mishap::Outage(error)),
+            Some(Err(error)) => Err(Mishap::Refused(error)),
+            None => Err(Mishap::SharedCommitLost),
+        }
+    }
+
+    /// If the savepoint cannot be reached, dropping the connection ends it all.
+    async fn roll_back(mut self: Box<Self>) -> Result<(), Mishap> {
+        let roll_back = self.writer.held.sqlite.execute("ROLLBACK TO webhook_job");
+        if let Ok(Ok(_)) = tokio::time::timeout(ROLLING_BACK, roll_back).await {
+            self.step_back().await;
+        }
+        Ok(())
+    }
+}
+
+impl SharedCommit {
+    /// `None` too if a statement that a handler left running has since ended the transaction.
+    fn take(&self) -> Option<Writer> {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take();
+        writer.filter(|writer| !writer.held.flags.has_rolled_back.load(Relaxed))
+    }
+
+    fn put(&self, writer: Writer) {
+        *self.writer.lock().unwrap_or_else(PoisonError::into_inner) = Some(writer);
+    }
+}
+
+/// Stops a statement that a handler left running, which would keep the write lock.
+impl Drop for HandlerConnection {
+    fn drop(&mut self) {
+        self.flags.is_abandoned.store(true, Relaxed);
+    }
+}
+
+impl Default for Handlers {
+    fn default() -> Self {
+        Self { queue: Arc::default(), idle: Idle::new() }
+    }
+}
+
+impl Handlers {
+    pub(super) async fn close_idle(&self, age: Duration) {
+        drop(self.idle.expire(age, 0));
+    }
+}

@@ -1,0 +1,147 @@
+//! SQLite, which has one writer at a time among all processes.
+
+mod file;
+mod handler;
+mod session;
+mod turn;
+
+use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use sqlx::{
+    ConnectOptions, Connection, Executor, SqlitePool,
+    sqlite::{SqliteConnectOptions, SqlitePoolOptions},
+};
+
+use self::{file::File, handler::Handlers, session::SqliteSession, turn::Turns};
+use super::{
+    Store,
+    driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, Purpose, Session},
+    schema,
+};
+use crate::inbox::InboxError;
+
+static DIALECT: Dialect = Dialect {
+    name: "SQLite",
+    migrations: &[
+        concat!(include_str!("../sqlite_v1.sql"), include_str!("../indexes_v1.sql")),
+        concat!(include_str!("../shared_v2.sql"), include_str!("../sqlite_v2.sql")),
+    ],
+    schema: Cow::Borrowed(""),
+    find_version_table: "SELECT 1 FROM sqlite_schema WHERE name = ? || 'webhook_inbox_version'",
+    has_one_writer: true,
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    skip_locked: "",
+    any_of: "IN (",
+    any_end: ")",
+    is_indexed: "(state <> 'new' OR lease_token <> 0)",
+};
+
+struct Sqlite {
+    pool: SqlitePool,
+    owns_pool: bool,
+    file: File,
+    turns: Turns,
+    handlers: Handlers,
+    temporary: Option<tempfile::TempDir>,
+}
+
+impl Store {
+    pub(in crate::inbox) async fn open_sqlite(url: &str) -> Result<Self, InboxError> {
+        Self::open(Sqlite::with_own_pool(url.parse()?).await?).await
+    }
+
+    pub(in crate::inbox) async fn from_sqlite(pool: SqlitePool) -> Result<Self, InboxError> {
+        Self::open(Sqlite::new(pool).await?).await
+    }
+
+    pub(in crate::inbox) async fn temporary_sqlite() -> Result<Self, InboxError> {
+        let directory = tempfile::tempdir().map_err(sqlx::Error::Io)?;
+        let options = SqliteConnectOptions::new().filename(directory.path().join("inbox.db"));
+        Self::open(Sqlite { temporary: Some(directory), ..Sqlite::with_own_pool(options).await? })
+            .await
+    }
+
+    pub(in crate::inbox) fn sqlite_script(from: u32) -> String {
+        schema::script(&DIALECT, from.into())
+    }
+}
+
+impl Sqlite {
+    async fn with_own_pool(options: SqliteConnectOptions) -> Result<Self, InboxError> {
+        let options = file::syncing(options).create_if_missing(true);
+        let pool = SqlitePoolOptions::new().test_before_acquire(false);
+        let driver = Self::new(pool.connect_lazy_with(options.clone())).await?;
+        driver.pool.set_connect_options(options.create_if_missing(false));
+        Ok(Self { owns_pool: true, ..driver })
+    }
+
+    async fn new(pool: SqlitePool) -> Result<Self, InboxError> {
+        Ok(Self {
+            file: File::open(&pool.connect_options()).await?,
+            pool,
+            owns_pool: false,
+            turns: Turns::default(),
+            handlers: Handlers::default(),
+            temporary: None,
+        })
+    }
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    fn dialect(&self) -> &Dialect {
+        &DIALECT
+    }
+
+    fn pool(&self) -> &dyn Any {
+        &self.pool
+    }
+
+    async fn connect(self: Arc<Self>, _: Duration) -> Result<Box<dyn Session>, InboxError> {
+        self.file.check()?;
+        let connection = self.file.options.connect().await?;
+        Ok(Box::new(SqliteSession::new(connection, self).await?))
+    }
+
+    async fn wait_for_turn(&self, purpose: Purpose) -> Option<Box<dyn Send + Sync>> {
+        match purpose {
+            Purpose::Read => None,
+            Purpose::Acknowledge => Some(Box::new(self.turns.urgent().await)),
+            Purpose::Write | Purpose::Migrate => Some(Box::new(self.turns.yielding().await)),
+        }
+    }
+
+    async fn begin_for_handler(
+        self: Arc<Self>,
+        terms: HandlerTerms,
+    ) -> Result<Box<dyn HandlerTransaction>, InboxError> {
+        Ok(Box::new(handler::begin(self, terms).await?))
+    }
+
+    async fn close_idle(&self, age: Duration) {
+        self.handlers.close_idle(age).await;
+    }
+
+    async fn close_pool(&self) {
+        if self.owns_pool {
+            _ = tokio::time::timeout(file::BUSY_TIMEOUT, self.pool.close()).await;
+        }
+        self.file.let_go().await;
+    }
+
+    /// Copies the log into the file, so that the file alone is whole.
+    fn wrap_up(&self) -> Option<BoxFuture<'static, Result<(), InboxError>>> {
+        if self.temporary.is_some() {
+            return None;
+        }
+        let (is_there, options) = (self.file.check(), self.file.options.clone());
+        Some(Box::pin(async move {
+            is_there?;
+            let mut connection = options.busy_timeout(Duration::from_millis(500)).connect().await?;
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+            Ok(connection.close().await?)
+        }))
+    }
+}

@@ -1,0 +1,59 @@
+//! Sharing the one writer.
+//!
+//! This process's writers queue here in order, where SQLite's own lock would have them sleep and
+//! poll. Other processes and the application's pool can only poll, so work that can wait leaves
+//! them a gap now and then.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
+
+/// After holding the writer for this long, work that can wait leaves a gap.
+const STINT: Duration = Duration::from_millis(40);
+const GAP: Duration = Duration::from_millis(3);
+
+#[derive(Default)]
+pub(super) struct Turns(Arc<Mutex<Usage>>);
+
+#[derive(Default)]
+struct Usage {
+    held_since_gap: Duration,
+    freed_at: Option<Instant>,
+}
+
+/// The right to write, until it is dropped.
+pub(super) struct Turn {
+    usage: OwnedMutexGuard<Usage>,
+    /// `None` for an urgent turn, which does not count towards a stint.
+    began_at: Option<Instant>,
+}
+
+impl Turns {
+    pub(super) async fn urgent(&self) -> Turn {
+        Turn { usage: Arc::clone(&self.0).lock_owned().await, began_at: None }
+    }
+
+    pub(super) async fn yielding(&self) -> Turn {
+        let mut usage = Arc::clone(&self.0).lock_owned().await;
+        if let Some(gap_ends) = usage.freed_at.map(|freed_at| freed_at + GAP) {
+            if usage.held_since_gap >= STINT {
+                tokio::time::sleep_until(gap_ends).await;
+            }
+            if Instant::now() >= gap_ends {
+                usage.held_since_gap = Duration::ZERO;
+            }
+        }
+        Turn { usage, began_at: Some(Instant::now()) }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let now = Instant::now();
+        self.usage.held_since_gap += now - self.began_at.unwrap_or(now);
+        self.usage.freed_at = Some(now);
+    }
+}

@@ -1,0 +1,17 @@
+
+-- Events that no worker has looked at are left out, so that an acknowledgement writes fewer pages.
+CREATE INDEX webhook_inbox_resource ON webhook_inbox (resource, source, provider)
+    WHERE resource IS NOT NULL AND (state <> 'new' OR lease_token <> 0);
+CREATE INDEX webhook_inbox_reference ON webhook_inbox (reference)
+    WHERE reference IS NOT NULL AND (state <> 'new' OR lease_token <> 0);
+
+CREATE UNIQUE INDEX webhook_inbox_totals_source ON webhook_inbox_totals (source, provider);
+CREATE TRIGGER webhook_inbox_count_insert AFTER INSERT ON webhook_inbox BEGIN
+    INSERT INTO webhook_inbox_totals
+    VALUES (NEW.provider, NEW.source, 1, CASE NEW.origin WHEN 'webhook' THEN NEW.received_at END)
+    ON CONFLICT (source, provider) DO UPDATE
+    SET events = events + 1, last_accepted_at = COALESCE(excluded.last_accepted_at, last_accepted_at);
+END;
+CREATE TRIGGER webhook_inbox_count_delete AFTER DELETE ON webhook_inbox BEGIN
+    UPDATE webhook_inbox_totals SET events = events - 1 WHERE source = OLD.source AND provider = OLD.provider;
+END;
