@@ -14,7 +14,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::servers::{PATH, Server};
+use crate::{
+    events::{Event, settled_pix},
+    servers::{PATH, Server},
+};
 
 pub struct Load {
     pub per_second: f64,
@@ -23,17 +26,9 @@ pub struct Load {
 
 /// Each has a random id and a resource of its own. They are signed before the clock starts.
 fn requests(count: usize, size: usize) -> Vec<Vec<u8>> {
-    let template = crate::payload::with_cart::<nexiuz::Nexiuz>(size);
-    let (body, signer) = (template.body(), nexiuz::Signer::new(SECRET).unwrap());
-    let request = |_| {
-        let body = body.replace(template.resource_id(), &format!("pix_{:020x}", fastrand::u64(..)));
-        let headers = signer
-            .sign(
-                &format!("msg_{:032x}", fastrand::u128(..)),
-                nexiuz::Timestamp::now(),
-                body.as_bytes(),
-            )
-            .unwrap();
+    let signer = nexiuz::Signer::new(SECRET).unwrap();
+    let request = |Event { key, body, .. }| {
+        let headers = signer.sign(&key, nexiuz::Timestamp::now(), body.as_bytes()).unwrap();
         let mut head =
             format!("POST {PATH} HTTP/1.1\r\nhost: bench\r\ncontent-length: {}\r\n", body.len());
         headers.iter().for_each(|(name, value)| {
@@ -41,7 +36,7 @@ fn requests(count: usize, size: usize) -> Vec<Vec<u8>> {
         });
         format!("{head}\r\n{body}").into_bytes()
     };
-    (0..count).map(request).collect()
+    settled_pix(size, count).map(request).collect()
 }
 
 pub async fn send(server: &Server, connections: usize, count: usize, size: usize) -> Result<Load> {

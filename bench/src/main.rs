@@ -1,44 +1,39 @@
 //! Times each feature beside its peer or baseline, and prints the ratios. Run it with `bench/run`.
 
+mod acknowledge;
 mod client;
+mod database;
 mod drain;
-mod inbox;
+mod events;
+mod fill;
 mod kit;
+mod large;
+mod latency;
 mod load;
 mod measure;
+mod migration;
 mod payload;
+mod relay;
+mod sections;
 mod servers;
 #[path = "../../examples/shop/main.rs"]
 mod shop;
 mod table;
 mod verify;
+mod workers;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-const SECTIONS: [&str; 4] = ["verify", "client", "testkit", "inbox"];
+use crate::measure::Mode;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["child", "open"] => migration::open(),
         ["child", "shop"] => shop::main(),
         ["child", "statement", base_url, rows] => client::report_peak_memory(base_url, rows),
         ["child", server] => servers::serve(server),
-        ref sections => run(if sections.is_empty() { &SECTIONS } else { sections }),
+        ["--ours", ref names @ ..] => sections::run(names, Mode::Profile),
+        ref names => sections::run(names, Mode::Compare),
     }
-}
-
-fn run(sections: &[&str]) -> Result<()> {
-    ensure!(sections.iter().all(|name| SECTIONS.contains(name)), "the sections are {SECTIONS:?}");
-    // One thread, so that the servers under test have the rest of the machine.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    for section in sections {
-        table::heading(section);
-        match *section {
-            "verify" => verify::run(),
-            "client" => runtime.block_on(client::run())?,
-            "testkit" => runtime.block_on(kit::run())?,
-            _ => runtime.block_on(inbox::run())?,
-        }
-    }
-    Ok(())
 }

@@ -5,8 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-const ROUNDS: usize = 41;
+const SLICES: usize = 41;
 const SLICE: Duration = Duration::from_millis(4);
+
+/// How many turns each side has at work that takes seconds.
+pub const ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Compare,
+    /// Our side alone and once, so that a profile shows nothing else.
+    Profile,
+}
+
+impl Mode {
+    pub fn rounds(self) -> usize {
+        if self == Self::Compare { ROUNDS } else { 1 }
+    }
+}
 
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
@@ -24,7 +40,7 @@ pub fn race<const N: usize>(rivals: [&dyn Fn() -> bool; N]) -> [f64; N] {
     };
     let calls =
         rivals.map(|work| (SLICE.as_secs_f64() / time(work, 3).min(time(work, 3))).ceil() as u32);
-    let rounds: Vec<[f64; N]> = (0..ROUNDS)
+    let rounds: Vec<[f64; N]> = (0..SLICES)
         .map(|_| std::array::from_fn(|index| time(rivals[index], calls[index])))
         .collect();
     std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect()))
@@ -39,8 +55,8 @@ pub async fn seconds(work: impl Future) -> f64 {
 /// As [`race`], for two asynchronous rivals that take turns call by call.
 pub async fn race_async<A, B>(
     calls: usize,
-    first: impl AsyncFn() -> A,
-    second: impl AsyncFn() -> B,
+    mut first: impl AsyncFnMut() -> A,
+    mut second: impl AsyncFnMut() -> B,
 ) -> [f64; 2] {
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..calls {

@@ -10,12 +10,13 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::{get, post, post_service},
 };
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use testkit::nexiuz::SECRET;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
 };
+
+use crate::database::durable_sqlite;
 
 pub const PATH: &str = "/webhooks/nexiuz";
 
@@ -71,15 +72,6 @@ pub async fn serve(name: &str) -> Result<()> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("listening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, app).await?)
-}
-
-/// As durable as the inbox.
-pub fn durable_sqlite(url: &str) -> Result<SqliteConnectOptions> {
-    let options = url
-        .parse::<SqliteConnectOptions>()?
-        .create_if_missing(true)
-        .busy_timeout(std::time::Duration::from_secs(60));
-    Ok(options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full))
 }
 
 /// Verifies with `standardwebhooks`, and does one INSERT for each request, on sqlx's default pool.

@@ -48,6 +48,19 @@ pub fn alone(work: &str, time: Duration, limit: Option<Duration>) {
     println!("| {work} | {time:.2?} | | | | {} |", target.unwrap_or_default());
 }
 
+/// A wait that was still not over after `patience`, which is longer than its limit.
+pub fn gave_up(work: &str, patience: Duration, limit: Duration) {
+    println!("| {work} | over {patience:?} | | | | {} |", verdict(format!("< {limit:?}"), false));
+}
+
+pub fn rate_alone(work: &str, per_second: f64) {
+    println!("| {work} | {per_second:.0}/s | | | | |");
+}
+
+pub fn not_measured(work: &str, reason: &str) {
+    println!("| {work} | not measured: {reason} | | | | |");
+}
+
 fn verdict(target: String, is_met: bool) -> String {
     if is_met { target } else { format!("{target} **missed**") }
 }
