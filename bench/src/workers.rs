@@ -22,7 +22,7 @@ pub async fn run_during<T>(
     let result = work.await;
     drop(stop);
     while let Some(ending) = running.join_next().await {
-        let () = ending?;
+        ending??;
     }
     result
 }

@@ -63,7 +63,7 @@ async fn fresh_postgres() -> String {
     );
     let pool = sqlx::PgPool::connect(&url).await.unwrap();
     sqlx::raw_sql(AssertSqlSafe(format!("CREATE SCHEMA {schema}"))).execute(&pool).await.unwrap();
-    format!("{url}?options=-csearch_path%3D{schema}")
+    format!("{url}&options=-csearch_path%3D{schema}")
 }
 
 struct Event {

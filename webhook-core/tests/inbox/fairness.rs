@@ -36,7 +36,7 @@ async fn start_hanging(db: &Db, started: &Gate) {
     };
     let worker = db.worker().handle_with((started.clone(), seen.clone()), novex);
     tokio::spawn(worker.handle_with(started.clone(), fluxis).run());
-    seen.until_count(14).await;
+    seen.until_count(12).await;
 }
 
 async fn hanging_handlers_leave_room_for_another_provider(db: Db) {
