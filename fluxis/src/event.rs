@@ -7,8 +7,9 @@ use webhook_core::{
     Provider, Stage, Summary,
     http::StatusCode,
     id,
-    json::{self, Lenient, ParseError, RawJson, field},
+    json::{self, Layout, Lenient, ParseError, RawJson, field},
     open_enum,
+    payment::Fact,
 };
 
 use crate::Fluxis;
@@ -68,22 +69,23 @@ impl PaymentStatus {
         matches!(self, Self::Completed | Self::Overpaid)
     }
 
-    /// The statuses seen only by polling have their place too, so that none can undo a payment.
     fn stage(&self) -> Option<Stage> {
-        Some(match self {
-            Self::Pending => Stage::status("pending", 1),
-            Self::Created => Stage::status("created", 1),
-            Self::Processing => Stage::status("processing", 2),
-            Self::Confirmed => Stage::status("confirmed", 3),
-            Self::Expired => Stage::status("expired", 4),
-            Self::Failed => Stage::status("failed", 4),
-            Self::Underpaid => Stage::status("underpaid", 5),
-            Self::Completed => Stage::movement("completed", 6),
-            Self::Overpaid => Stage::movement("overpaid", 6),
-            Self::Other(_) => return None,
-        })
+        STAGES.iter().copied().find(|stage| stage.name() == self.as_str())
     }
 }
+
+/// The statuses seen only by polling have their place too, so that none can undo a payment.
+const STAGES: &[Stage] = &[
+    Stage::status("pending", 1),
+    Stage::status("created", 1),
+    Stage::status("processing", 2),
+    Stage::status("confirmed", 3),
+    Stage::status("expired", 4).saying(Fact::Ended),
+    Stage::status("failed", 4).saying(Fact::Ended),
+    Stage::status("underpaid", 5).saying(Fact::Underpaid),
+    Stage::movement("completed", 6).saying(Fact::Paid),
+    Stage::movement("overpaid", 6).saying(Fact::Paid),
+];
 
 /// An event from Fluxis.
 #[derive(Clone, Debug, PartialEq)]
@@ -167,9 +169,16 @@ struct KeyFields {
 
 impl Provider for Fluxis {
     type Event = Event;
+    type Amount = crate::Decimal;
 
     const NAME: &'static str = "fluxis";
     const DEADLINE: Duration = Duration::from_secs(2);
+    const STAGES: &'static [Stage] = STAGES;
+    const LAYOUT: Layout = Layout::of(Self::NAME)
+        .event_type("data.status")
+        .id("data.payment_request_id")
+        .reference("data.external_reference_id")
+        .locator("data.point_of_sale_id");
 
     fn is_delivered(status: StatusCode) -> bool {
         status == StatusCode::OK
@@ -209,6 +218,7 @@ impl Provider for Fluxis {
                 event_type: update.status.as_str(),
                 resource: Some(update.payment_request_id.as_str()).filter(|id| !id.is_empty()),
                 reference: update.external_reference_id.as_deref(),
+                amount: None,
                 stage: update.status.stage(),
                 is_test: false,
             },

@@ -22,3 +22,12 @@ pub use webhook_core::client::Replace;
 pub enum Fluxis {}
 
 webhook_core::provider_api!(Fluxis);
+
+/// A payment request that you have created, for `Inbox::watch`. Fluxis itself compares the amount.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub fn watch(
+    point_of_sale: impl Into<PointOfSaleId>,
+    request: impl Into<PaymentRequestId>,
+) -> Watch {
+    Watch::of(request.into().as_str(), Some(point_of_sale.into().as_str()))
+}

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, de::DeserializeOwned};
 use webhook_core::{
     Provider, Stage, Summary, id,
-    json::{self, ParseError, RawJson, field},
+    json::{self, Layout, ParseError, RawJson, field},
     open_enum,
+    payment::Fact,
 };
 
 use crate::{Decimal, Nexiuz, Timestamp};
@@ -153,11 +154,18 @@ impl<D> Wire<D> {
     }
 }
 
+const EXPIRED: Stage = Stage::status("expired", 1).saying(Fact::Ended);
+const SETTLED: Stage = Stage::movement("settled", 2).saying(Fact::Paid);
+
 impl Provider for Nexiuz {
     type Event = Event;
+    type Amount = Decimal;
 
     const NAME: &'static str = "nexiuz";
     const DEADLINE: Duration = Duration::from_secs(10);
+    const STAGES: &'static [Stage] = &[EXPIRED, SETTLED];
+    const LAYOUT: Layout =
+        Layout::of(Self::NAME).event_type("type").id("data.object.id").amount("data.object.amount");
 
     fn parse(json: &str) -> Result<Event, ParseError> {
         let error = match json::parse_event::<Wire<Data<Option<Object>>>>(json) {
@@ -181,9 +189,10 @@ impl Provider for Nexiuz {
             event_type: envelope.event_type.as_str(),
             resource: envelope.object.id.as_ref().map(ObjectId::as_str).filter(|id| !id.is_empty()),
             reference: None,
+            amount: envelope.object.amount,
             stage: match event {
-                Event::PixExpired(_) => Some(Stage::status("expired", 1)),
-                Event::PixSettled(_) => Some(Stage::movement("settled", 2)),
+                Event::PixExpired(_) => Some(EXPIRED),
+                Event::PixSettled(_) => Some(SETTLED),
                 Event::Unknown(_) => None,
             },
             is_test: envelope.environment.as_ref().is_some_and(|environment| {

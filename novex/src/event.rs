@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use webhook_core::{
     Provider, Stage, Summary, id,
-    json::{self, Lenient, ParseError, RawJson, field},
+    json::{self, Layout, Lenient, ParseError, RawJson, field},
     open_enum,
+    payment::Fact,
 };
 
 use crate::{Charge, Metadata, Novex, Timestamp, Withdrawal, fields::Fields};
@@ -47,6 +48,8 @@ macro_rules! events {
             }
         }
 
+        const STAGES: &[Stage] = &[$($charge_stage,)+ $($out_stage,)+];
+
         impl EventType {
             fn variant(&self) -> Variant {
                 match self {
@@ -66,17 +69,17 @@ events! {
         /// the card was authorised, and no money is captured yet.
         ChargeAuthorized = "charge.authorized" => Stage::status("authorized", 2),
         /// the issuer declined the card.
-        ChargeRefused = "charge.refused" => Stage::status("refused", 3),
+        ChargeRefused = "charge.refused" => Stage::status("refused", 3).saying(Fact::Ended),
         /// the charge could not be completed.
-        ChargeFailed = "charge.failed" => Stage::status("failed", 3),
+        ChargeFailed = "charge.failed" => Stage::status("failed", 3).saying(Fact::Ended),
         /// the money has arrived. Nothing says that it comes only once, so fulfil once per charge.
-        ChargePaid = "charge.paid" => Stage::movement("paid", 4).in_second_phase(),
+        ChargePaid = "charge.paid" => Stage::movement("paid", 4).saying(Fact::Paid).in_second_phase(),
         /// the cardholder disputes the charge. Novex has no event for a dispute that was won.
-        ChargeDisputed = "charge.disputed" => Stage::status("disputed", 5).in_second_phase(),
+        ChargeDisputed = "charge.disputed" => Stage::status("disputed", 5).saying(Fact::Disputed).in_second_phase(),
         /// the money went back to the payer.
-        ChargeRefunded = "charge.refunded" => Stage::movement("refunded", 6).in_second_phase(),
+        ChargeRefunded = "charge.refunded" => Stage::movement("refunded", 6).saying(Fact::Reversed).in_second_phase(),
         /// a dispute was lost, and the money left your balance.
-        ChargeChargeback = "charge.chargeback" => Stage::movement("chargeback", 6).in_second_phase(),
+        ChargeChargeback = "charge.chargeback" => Stage::movement("chargeback", 6).saying(Fact::Reversed).in_second_phase(),
     }
     withdrawal {
         /// the money reached the destination account.
@@ -187,9 +190,13 @@ struct Identified {
 
 impl Provider for Novex {
     type Event = Event;
+    type Amount = crate::Centavos;
 
     const NAME: &'static str = "novex";
     const DEADLINE: Duration = Duration::from_secs(8);
+    const STAGES: &'static [Stage] = STAGES;
+    const LAYOUT: Layout =
+        Layout::of(Self::NAME).event_type("type").id("data.id").reference("data.reference");
 
     fn parse(json: &str) -> Result<Event, ParseError> {
         let Wire { id, event_type, created_at, data } = json::parse_event(json)?;
@@ -244,6 +251,11 @@ impl Provider for Novex {
             View::Unknown(event) => (event.resource.as_ref().map(|id| id.as_str()), None, None),
         };
         let resource = resource.filter(|id| !id.is_empty());
-        Summary { event_type, resource, reference, stage, is_test: false }
+        let amount = event
+            .charge()
+            .map(|charge| charge.amount)
+            .or_else(|| event.withdrawal()?.amount)
+            .map(Into::into);
+        Summary { event_type, resource, reference, amount, stage, is_test: false }
     }
 }

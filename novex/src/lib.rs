@@ -25,3 +25,9 @@ pub use webhook_core::client::{ProbeReport, Replace};
 pub enum Novex {}
 
 webhook_core::provider_api!(Novex);
+
+/// A charge that you have created, for `Inbox::watch`.
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub fn watch(charge: impl Into<ChargeId>) -> Watch {
+    Watch::of(charge.into().as_str(), None)
+}

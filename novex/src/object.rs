@@ -63,6 +63,12 @@ impl Centavos {
     }
 }
 
+impl From<Centavos> for Decimal {
+    fn from(amount: Centavos) -> Self {
+        amount.to_decimal()
+    }
+}
+
 impl fmt::Display for Centavos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_decimal().fmt(f)

@@ -81,7 +81,7 @@ fn cases<P: Profile>(secret: &str) -> Vec<Case> {
     let (genuine, spaced) = (paid(), paid());
     let spaced_body = format!(
         " {}\r\n",
-        json::indented_in_order(&spaced.json, P::LAYOUT.key_order).replace("\n  ", "\r\n\t")
+        json::indented_in_order(&spaced.json, P::FIELDS.key_order).replace("\n  ", "\r\n\t")
     );
     let mut cases = vec![
         Case::accepts(
@@ -129,7 +129,7 @@ fn cases<P: Profile>(secret: &str) -> Vec<Case> {
         Case::accepts(
             "accepts an unknown type",
             "a correctly signed event of the type `testkit.unknown`",
-            paid().set(P::LAYOUT.event_type, UNKNOWN_TYPE).signed(secret),
+            paid().set(P::FIELDS.event_type, UNKNOWN_TYPE).signed(secret),
             "Answer 200 to types that you do not handle. Providers add types, and may disable an endpoint that keeps failing.",
         ),
         Case::accepts(

@@ -56,7 +56,7 @@ impl<P: Profile> Fixture<P> {
 
     /// An event of a type that no provider has.
     pub fn unknown() -> Self {
-        Self::paid().set(P::LAYOUT.event_type, UNKNOWN_TYPE)
+        Self::paid().set(P::FIELDS.event_type, UNKNOWN_TYPE)
     }
 
     pub(crate) fn random(name: &str) -> Self {
@@ -91,7 +91,7 @@ impl<P: Profile> Fixture<P> {
         P::keep_consistent(&mut self.json, path, &value);
         *json::place(&mut self.json, path).ok_or_else(|| FixtureError::BadPath(path.into()))? =
             value;
-        self.has_fixed_time |= P::LAYOUT.time == Some(path);
+        self.has_fixed_time |= P::FIELDS.time == Some(path);
         Ok(self)
     }
 
@@ -112,13 +112,13 @@ impl<P: Profile> Fixture<P> {
 
     /// Sets the id of the payment or withdrawal, to tie several events to one.
     pub fn resource(self, id: &str) -> Self {
-        self.set(P::LAYOUT.resource, id)
+        self.set(P::FIELDS.resource, id)
     }
 
     /// Sets the merchant's reference. Nexiuz publishes no such field, so there it is the assumed
     /// `data.object.reference`.
     pub fn reference(self, reference: &str) -> Self {
-        self.set(P::LAYOUT.reference, reference)
+        self.set(P::FIELDS.reference, reference)
     }
 
     /// Sets when the event happened, where the provider says.
@@ -132,7 +132,7 @@ impl<P: Profile> Fixture<P> {
     }
 
     pub(crate) fn stamped(self, time: Timestamp) -> Self {
-        let (Some(path), has_fixed_time) = (P::LAYOUT.time, self.has_fixed_time) else {
+        let (Some(path), has_fixed_time) = (P::FIELDS.time, self.has_fixed_time) else {
             return self;
         };
         Self { has_fixed_time, ..self.set(path, P::write_time(time)) }
@@ -145,16 +145,16 @@ impl<P: Profile> Fixture<P> {
 
     /// The id of the payment or withdrawal.
     pub fn resource_id(&self) -> &str {
-        json::text(&self.json, P::LAYOUT.resource)
+        json::text(&self.json, P::FIELDS.resource)
     }
 
     pub(crate) fn event_type(&self) -> &str {
-        json::text(&self.json, P::LAYOUT.event_type)
+        json::text(&self.json, P::FIELDS.event_type)
     }
 
     /// The body, with its keys in the provider's order.
     pub fn body(&self) -> String {
-        json::in_order(&self.json, P::LAYOUT.key_order)
+        json::in_order(&self.json, P::FIELDS.key_order)
     }
 
     /// The body of the request that makes this event happen at a mock in another process.

@@ -29,7 +29,7 @@ pub trait Profile: Api {
     #[doc(hidden)]
     type State: Default + Send;
     #[doc(hidden)]
-    const LAYOUT: Layout;
+    const FIELDS: Layout;
     /// The ways in which a payment can go, the simplest first.
     #[doc(hidden)]
     const STORIES: &'static [&'static [&'static str]];

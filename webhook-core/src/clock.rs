@@ -22,6 +22,12 @@ impl Clock {
         self.0.as_ref().map_or_else(Timestamp::now, |now| now())
     }
 
+    /// How many milliseconds it is ahead of the system's.
+    #[cfg(all(feature = "__client", feature = "__inbox"))]
+    pub(crate) fn skew(&self) -> i64 {
+        self.0.as_ref().map_or(0, |now| now().duration_since(Timestamp::now()).as_millis() as i64)
+    }
+
     /// The current Unix time, without the cost of a calendar-checked [`Timestamp`].
     #[inline]
     pub(crate) fn unix_seconds(&self) -> i64 {

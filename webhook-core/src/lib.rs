@@ -11,6 +11,8 @@
 //! | call a provider's API | `client` (feature `client`, `rustls-ring` or `native-tls`) |
 //! | answer deliveries | `receiver` (features `axum`, `sqlite`, `postgres`) |
 //! | store and handle events | `inbox` (features `sqlite`, `postgres`) |
+//! | add up a payment's events | [`payment`] |
+//! | catch up, and care for endpoints | `source` and `webhooks` (a client and an inbox) |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Built without TLS, sqlx would silently talk to the database in plain text.
@@ -32,18 +34,25 @@ mod identity;
 pub mod inbox;
 pub mod json;
 mod macros;
+pub mod payment;
 mod provider;
 #[cfg(feature = "__receiver")]
 #[cfg_attr(docsrs, doc(cfg(any(feature = "axum", feature = "sqlite", feature = "postgres"))))]
 pub mod receiver;
 mod secret;
 pub mod signature;
+#[cfg(all(feature = "__client", feature = "__inbox"))]
+pub mod source;
 mod stage;
 #[cfg(any(feature = "__client", feature = "__inbox"))]
 mod text;
+#[cfg(all(feature = "__client", feature = "__inbox"))]
+pub mod webhooks;
 
 pub use clock::Clock;
 pub use identity::Identity;
+#[cfg(feature = "__receiver")]
+pub use metrics;
 pub use provider::{Provider, Summary};
 pub use secret::{Secret, SecretError};
 pub use stage::Stage;
@@ -51,5 +60,7 @@ pub use {http, jiff, rust_decimal};
 
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "__inbox")]
+    pub use inventory;
     pub use {serde, smol_str::SmolStr};
 }

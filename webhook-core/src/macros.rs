@@ -19,6 +19,18 @@ macro_rules! id {
             }
         }
 
+        impl From<&Self> for $name {
+            fn from(id: &Self) -> Self {
+                id.clone()
+            }
+        }
+
+        impl From<&String> for $name {
+            fn from(text: &String) -> Self {
+                text.as_str().into()
+            }
+        }
+
         $crate::__text_impls!($name);
     )+};
 }
@@ -114,6 +126,7 @@ macro_rules! provider_api {
             Clock, Identity, SecretError, Stage, Summary, http,
             jiff::{self, Timestamp},
             json::{ParseError, RawJson},
+            payment::{Change, Fact},
             rust_decimal::Decimal,
             signature::{AuthError, Headers, VerifyError},
         };
@@ -153,7 +166,8 @@ macro_rules! provider_api {
 
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         pub use $crate::{
-            inbox::{self, HandlerError, Inbox, Worker, sqlx},
+            inbox::{self, HandlerError, Inbox, Payment, Worker, sqlx},
+            metrics,
             receiver::Reply,
         };
         /// Verifies a delivery, commits it to the inbox, and only then answers 200.
@@ -162,6 +176,23 @@ macro_rules! provider_api {
         /// A stored event, as a handler gets it.
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         pub type Job = $crate::inbox::Job<$provider>;
+        /// A payment that you expect, from [`watch`].
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        pub type Watch = $crate::inbox::Watch<$provider>;
+        /// What you found out about a payment by yourself.
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        pub type Report = $crate::inbox::Report<$provider>;
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        $crate::__private::inventory::submit! { <$provider as $crate::inbox::Feed>::READER }
+
+        #[cfg(all(feature = "__client", any(feature = "sqlite", feature = "postgres")))]
+        pub use $crate::{
+            source::{self, CatchUp, StoreKey},
+            webhooks::{self, Webhooks, WebhooksBuilder, WebhooksError},
+        };
+        /// One account, as [`Webhooks`] looks after it.
+        #[cfg(all(feature = "__client", any(feature = "sqlite", feature = "postgres")))]
+        pub type Source = $crate::webhooks::Source<$provider>;
 
         impl Event {
             /// The type, resource, reference and stage, in the shape that all providers share.
@@ -192,5 +223,15 @@ macro_rules! provider_api {
                 }
             }
         };
+    };
+}
+
+/// Has `Webhooks::from_env` serve a provider through `$client::from_env` when `$variable` is set.
+#[macro_export]
+macro_rules! register_account {
+    ($client:ty, $variable:literal) => {
+        $crate::__private::inventory::submit! {
+            $crate::source::Registration(|builder| builder.provider_from_env($variable, <$client>::from_env))
+        }
     };
 }

@@ -1,17 +1,32 @@
 use std::{fmt::Debug, time::Duration};
 
-use crate::{Stage, json::ParseError, signature::Scheme};
+use rust_decimal::Decimal;
+
+use crate::{
+    Stage,
+    json::{Layout, ParseError},
+    signature::Scheme,
+};
 
 /// A payment provider. This one trait drives the verifier, the extractor and the inbox.
 pub trait Provider: Scheme {
     /// The provider's events.
     type Event: Debug + Send + Sync + 'static;
 
+    /// How it gives an amount.
+    type Amount: Into<Decimal>;
+
     /// The name in lower case. The inbox stores it, so it never changes.
     const NAME: &'static str;
 
     /// How long the provider waits for an answer to a delivery.
     const DEADLINE: Duration;
+
+    /// Every stage that [`summarize`](Self::summarize) gives, by which a stored one is known again.
+    const STAGES: &'static [Stage];
+
+    /// Where its events keep a payment's particulars, by which one that does not parse is found.
+    const LAYOUT: Layout;
 
     /// Whether the provider takes an answer with this status as delivered.
     fn is_delivered(status: http::StatusCode) -> bool {
@@ -40,6 +55,8 @@ pub struct Summary<'a> {
     pub resource: Option<&'a str>,
     /// The merchant's own reference, such as an order number.
     pub reference: Option<&'a str>,
+    /// The exact amount, if the event gives one.
+    pub amount: Option<Decimal>,
     /// How far along the resource is. `None` for an unknown type, which is never late.
     pub stage: Option<Stage>,
     /// Whether the provider marked the event as coming from its test environment.

@@ -1,5 +1,7 @@
 use jiff::Timestamp;
 
+use crate::payment::Fact;
+
 /// How far along its resource (a charge, a payment request) an event is.
 ///
 /// Stages of one resource are totally ordered, so that any order of delivery ends in the same
@@ -9,6 +11,7 @@ pub struct Stage {
     name: &'static str,
     rank: i64,
     moves_money: bool,
+    fact: Option<Fact>,
 }
 
 // The inbox stores ranks, so this layout is part of its format:
@@ -20,12 +23,18 @@ const SECOND_PHASE: i64 = 1 << 62;
 impl Stage {
     /// A stage that only reports a status. A higher `step` is further along.
     pub const fn status(name: &'static str, step: u8) -> Self {
-        Self { name, rank: step as i64, moves_money: false }
+        Self { name, rank: step as i64, moves_money: false, fact: None }
     }
 
     /// A stage that moves money, and so must be handled even when it comes late.
     pub const fn movement(name: &'static str, step: u8) -> Self {
         Self { moves_money: true, ..Self::status(name, step) }
+    }
+
+    /// Gives the stage its meaning for a payment.
+    #[must_use]
+    pub const fn saying(self, fact: Fact) -> Self {
+        Self { fact: Some(fact), ..self }
     }
 
     /// Orders by the event's own time first, so that the step only breaks ties.
@@ -49,6 +58,18 @@ impl Stage {
     /// The stage's place in the order. An event is late if a higher rank was already handled.
     pub fn rank(self) -> i64 {
         self.rank
+    }
+
+    /// What it says about a payment, if anything.
+    pub fn fact(self) -> Option<Fact> {
+        self.fact
+    }
+
+    /// This stage at the time in `rank`, if it is the one that was stored so.
+    #[cfg(feature = "__inbox")]
+    pub(crate) fn as_stored(self, name: &str, rank: i64) -> Option<Self> {
+        let step = |rank: i64| rank & ((1 << STEP_BITS) - 1);
+        (self.name == name && step(self.rank) == step(rank)).then_some(Self { rank, ..self })
     }
 
     /// Whether the event moves money.

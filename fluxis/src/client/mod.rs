@@ -1,5 +1,7 @@
 //! The client of Fluxis's management API.
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod account;
 mod envelope;
 mod login;
 mod payments;

@@ -1,6 +1,10 @@
 //! The client of Nexiuz's management API.
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod account;
 mod model;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod statement;
 
 pub use model::{
     AccountId, DeliveryId, DeliveryRecord, DeliveryStatus, Direction, Endpoint, EndpointId, Events,
@@ -8,6 +12,8 @@ pub use model::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use statement::{StatementJob, StatementRow, StatementRows};
 use webhook_core::{
     client::{self, Api, Bearer, Credential, Transport, optional_variable, required_variable},
     http::Method,
@@ -112,17 +118,24 @@ impl Client {
         &self,
         id: &EndpointId,
     ) -> Result<Vec<(DeliveryId, Result<(), Error>)>, Error> {
-        // Listed in full first, because retrying changes the list under its cursor.
-        let is_failed = |record: &DeliveryRecord| record.status == Some(DeliveryStatus::Failed);
-        let mut failed = self.deliveries(id).only(is_failed).to_vec().await?;
-        let mut seen = std::collections::HashSet::new();
-        failed.retain(|record| seen.insert(record.id.clone()));
-        let mut results = Vec::with_capacity(failed.len());
-        for record in failed {
-            let result = self.retry_delivery(id, &record.id).await;
-            results.push((record.id, result));
+        let mut results = Vec::new();
+        for delivery in self.failed_deliveries(id).await? {
+            let result = self.retry_delivery(id, &delivery).await;
+            results.push((delivery, result));
         }
         Ok(results)
+    }
+
+    /// Listed in full, because retrying changes the list under its cursor.
+    async fn failed_deliveries(&self, id: &EndpointId) -> Result<Vec<DeliveryId>, Error> {
+        let is_failed = |record: &DeliveryRecord| record.status == Some(DeliveryStatus::Failed);
+        let failed = self.deliveries(id).only(is_failed).to_vec().await?;
+        let mut seen = std::collections::HashSet::new();
+        Ok(failed
+            .into_iter()
+            .map(|record| record.id)
+            .filter(|id| seen.insert(id.clone()))
+            .collect())
     }
 
     /// The account's statement, from a saved [`checkpoint`](Listing::checkpoint) or from its start.
@@ -133,6 +146,13 @@ impl Client {
 
     /// One page of the account's statement.
     pub async fn statement_page(&self, after: Option<Cursor>) -> Result<Page<Transaction>, Error> {
+        self.statement_page_of(after).await
+    }
+
+    async fn statement_page_of<T: DeserializeOwned>(
+        &self,
+        after: Option<Cursor>,
+    ) -> Result<Page<T>, Error> {
         let account = self.account.as_ref().ok_or_else(|| {
             Error::new(
                 ErrorKind::Config,

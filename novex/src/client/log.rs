@@ -1,7 +1,8 @@
 //! Finds what the delivery log shows as never delivered.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::model::FAILURES_THAT_DISABLE;
 use crate::{DeliveryRecord, EventId, EventType, Page, Timestamp};
 
 /// The events in the delivery log with no successful attempt.
@@ -10,9 +11,9 @@ use crate::{DeliveryRecord, EventId, EventType, Page, Timestamp};
 pub struct Undelivered {
     /// The events, ordered by id.
     pub events: Vec<UndeliveredEvent>,
-    /// False if the log has more than Novex let us read: events may then be missing here, and
-    /// some that are here may have been delivered. Even a complete log may lack the events raised
-    /// while an endpoint was disabled.
+    /// False if the log has more than Novex let us read, or shows an endpoint being disabled, after
+    /// which it may omit what was raised. Events may then be missing here, and some that are here
+    /// may have been delivered.
     pub is_complete: bool,
 }
 
@@ -59,6 +60,25 @@ impl Undelivered {
                 next_retry_at: attempts.iter().filter_map(|attempt| attempt.next_retry_at).min(),
             }
         });
-        Self { events: events.collect(), is_complete: !log.has_more }
+        Self {
+            events: events.collect(),
+            is_complete: !log.has_more
+                && last_disabling(log.items.iter().filter(|record| counts(record))).is_none(),
+        }
     }
+}
+
+/// The latest attempt that made as many failures in a row at one URL as disable an endpoint.
+pub(super) fn last_disabling<'a>(
+    log: impl IntoIterator<Item = &'a DeliveryRecord>,
+) -> Option<&'a DeliveryRecord> {
+    let mut in_order = Vec::from_iter(log);
+    in_order.sort_by_key(|record| record.created_at);
+    let mut failures = HashMap::new();
+    let disables = |record: &&DeliveryRecord| {
+        let in_a_row = failures.entry(record.url.clone()).or_insert(0);
+        *in_a_row = if record.delivered { 0 } else { *in_a_row + 1 };
+        *in_a_row > 0 && *in_a_row % FAILURES_THAT_DISABLE == 0
+    };
+    in_order.into_iter().filter(disables).last()
 }

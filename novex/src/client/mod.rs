@@ -1,5 +1,7 @@
 //! The client of Novex's management API.
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod account;
 mod log;
 mod model;
 
@@ -16,8 +18,8 @@ use webhook_core::{
 };
 
 use crate::{
-    ClientBuilder, Created, EndpointInfo, Endpoints, Error, ErrorKind, Listing, Novex, Page,
-    ProbeReport, Replace, Request, Secret, async_trait,
+    Charge, ChargeId, ClientBuilder, Created, EndpointInfo, Endpoints, Error, ErrorKind, Listing,
+    Novex, Page, ProbeReport, RawJson, Replace, Request, Secret, async_trait,
 };
 
 const BASE_URL: &str = "https://novexfinance.com.br/api/v1";
@@ -67,6 +69,32 @@ impl Client {
         let request =
             self.transport.request("list deliveries", Method::GET).path("webhook-deliveries");
         page(query.iter().fold(request, |request, (name, value)| request.query(name, value))).await
+    }
+
+    /// Gets a charge. The route is **inferred**, so an answer is trusted only if it is this charge.
+    pub async fn charge(&self, id: &ChargeId) -> Result<Charge, Error> {
+        self.charge_json(id).await?.parse().map_err(unexpected_charge)
+    }
+
+    async fn charge_json(&self, id: &ChargeId) -> Result<RawJson, Error> {
+        #[derive(Deserialize)]
+        struct Identity {
+            object: String,
+            id: ChargeId,
+        }
+        let json: RawJson = self
+            .transport
+            .request("get charge", Method::GET)
+            .path("charges")
+            .segment(id)
+            .send()
+            .await?;
+        match json.parse() {
+            Ok(Identity { object, id: answered }) if object == "charge" && answered == *id => {
+                Ok(json)
+            }
+            _ => Err(unexpected_charge("it is not the charge that was asked for")),
+        }
     }
 
     /// The events in the log that reached no endpoint. Novex cannot send them again, and the log
@@ -160,11 +188,15 @@ impl Replace<Novex> for Client {
         Ok(RetirementEvidence {
             replacement_has_delivered: matches!(replacement.last_status_code, Some(200..300))
                 || log.items.iter().any(|record| record.delivered && record.is_for(replacement)),
-            old_is_drained: owed_to_old.is_complete
+            old_is_drained: !log.has_more
                 && owed_to_old.events.iter().all(|event| event.next_retry_at.is_none()),
             now: self.transport.clock().now(),
         })
     }
+}
+
+fn unexpected_charge(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Decode, format!("novex get charge: unexpected answer: {cause}"))
 }
 
 async fn page<T: DeserializeOwned>(request: Request<'_>) -> Result<Page<T>, Error> {

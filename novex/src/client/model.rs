@@ -5,7 +5,7 @@ use webhook_core::{client::same_url, id, json::field, open_enum};
 
 use crate::{DeliveryInfo, EndpointInfo, EventId, EventType, Novex, Timestamp};
 
-const FAILURES_THAT_DISABLE: u32 = 20;
+pub(super) const FAILURES_THAT_DISABLE: u32 = 20;
 
 id! {
     /// The id of a webhook endpoint, such as `whe_12`.

@@ -86,7 +86,7 @@ impl Profile for Nexiuz {
     const SECRET: &'static str = "whsec_dGVzdGtpdC1uZXhpdXotc2VjcmV0LTAx";
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "pix.settled";
-    const LAYOUT: Layout = Layout {
+    const FIELDS: Layout = Layout {
         event_type: "type",
         resource: "data.object.id",
         reference: "data.object.reference",

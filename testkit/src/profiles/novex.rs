@@ -48,7 +48,7 @@ impl Profile for Novex {
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "charge.paid";
     #[rustfmt::skip]
-    const LAYOUT: Layout = Layout {
+    const FIELDS: Layout = Layout {
         event_type: "type",
         resource: "data.id",
         reference: "data.reference",

@@ -84,7 +84,7 @@ impl<P: Api, C> ClientBuilder<P, C> {
     /// Checks the settings and makes the client. Nothing is sent.
     pub fn build(self) -> Result<C, Error> {
         let Self { timeout, retry, clock, .. } = self;
-        let base_url = target::base_url(&self.base_url?)?;
+        let base_url = target::plain_url("base URL", &self.base_url?)?;
         let http = target::http_client(self.http, &base_url)?;
         (self.finish)(Transport::new(
             Shared { http, base_url, timeout, retry, clock },

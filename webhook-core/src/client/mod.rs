@@ -29,5 +29,7 @@ pub use replace::{Replace, RetirementEvidence};
 pub use request::Request;
 pub use reqwest;
 pub use retry::Retry;
+#[cfg(feature = "__inbox")]
+pub(crate) use target::{escape_segment, plain_url};
 pub use target::{http_client, is_loopback, same_url};
 pub use transport::Transport;

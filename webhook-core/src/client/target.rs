@@ -39,12 +39,17 @@ pub(super) fn secure_url(what: &str, text: &str) -> Result<Url, Error> {
     }
 }
 
-pub(super) fn base_url(text: &str) -> Result<Url, Error> {
-    let url = secure_url("base URL", text)?;
+/// As [`secure_url`], for a URL that paths are appended to.
+pub(crate) fn plain_url(what: &str, text: &str) -> Result<Url, Error> {
+    let url = secure_url(what, text)?;
     if url.query().or(url.fragment()).or(url.password()).is_some() || !url.username().is_empty() {
-        return Err(Error::config("the base URL must have no query, fragment or user name"));
+        return Err(Error::config(format!("the {what} must have no query, fragment or user name")));
     }
     Ok(url)
+}
+
+pub(crate) fn escape_segment(segment: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(segment, ESCAPED_IN_SEGMENT)
 }
 
 /// Appends `segment` so that it stays one segment, whatever it holds.
@@ -53,8 +58,7 @@ pub(super) fn push_segment(path: &mut String, segment: &str) -> Result<(), Error
     if matches!(segment, "" | "." | "..") {
         return Err(Error::config("an id or a path segment cannot be empty, `.` or `..`"));
     }
-    write!(path, "/{}", utf8_percent_encode(segment, ESCAPED_IN_SEGMENT))
-        .expect("a String takes any text");
+    write!(path, "/{}", escape_segment(segment)).expect("a String takes any text");
     Ok(())
 }
 

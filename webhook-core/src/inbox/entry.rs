@@ -4,7 +4,8 @@ use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Origin, Reason, State};
+use super::{Origin, Reason, SecretId, State};
+use crate::payment::Change;
 
 /// A stored event's number. Numbers rise in order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,8 +39,10 @@ pub struct Entry {
     pub reference: Option<String>,
     /// Where it stands.
     pub state: State,
-    /// Why it is dead or held, or was before it was discarded.
+    /// Why it is dead or held, or was before it was dismissed; or why a person should look at it.
     pub reason: Option<Reason>,
+    /// The change that it made to its payment, if a payment handler heard of one.
+    pub change: Option<Change>,
     /// How many attempts it has used since it arrived or was replayed. One counts when it ends.
     pub attempts: u32,
     /// What its last failure, deferral or setting aside said.
@@ -57,11 +60,14 @@ pub struct Entry {
 #[must_use]
 pub struct Filter {
     pub(super) id: Option<EntryId>,
+    pub(super) key: Option<String>,
+    pub(super) provider: Option<String>,
     pub(super) source: Option<String>,
     pub(super) resource: Option<String>,
     pub(super) reference: Option<String>,
     pub(super) state: Option<State>,
     pub(super) reason: Option<Reason>,
+    pub(super) secret: Option<SecretId>,
     pub(super) since: Option<Timestamp>,
     pub(super) until: Option<Timestamp>,
     pub(super) after: Option<EntryId>,
@@ -69,6 +75,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Only those of the provider with this name.
+    pub fn provider(self, provider: &str) -> Self {
+        Self { provider: Some(provider.into()), ..self }
+    }
+
     /// Only those of this source.
     pub fn source(self, source: &str) -> Self {
         Self { source: Some(source.into()), ..self }
@@ -92,6 +103,11 @@ impl Filter {
     /// Only those that are dead or held for this reason. Give a state too for discarded ones.
     pub fn reason(self, reason: Reason) -> Self {
         Self { reason: Some(reason), ..self }
+    }
+
+    /// Only those that this secret verified. This reads every event of the time asked for.
+    pub fn verified_by(self, secret: SecretId) -> Self {
+        Self { secret: Some(secret), ..self }
     }
 
     /// Only those received at `time` or later.

@@ -30,7 +30,7 @@ pub enum InboxError {
         cause: Arc<sqlx::Error>,
     },
     /// A worker was run with no handler.
-    #[error("the worker has no handler: call `handle` first")]
+    #[error("the worker has no handler: call `on_payment` or `handle` first")]
     NoHandler,
     /// A later release has migrated the tables.
     #[error(
@@ -68,6 +68,9 @@ pub enum InboxError {
     /// The database did not answer in time.
     #[error("the inbox's database did not answer in time")]
     TimedOut,
+    /// No source has this name.
+    #[error("the inbox has no source {0:?}")]
+    NoSource(String),
     /// No stored event has this id.
     #[error("the inbox has no event {0}")]
     NotFound(EntryId),
@@ -160,6 +163,11 @@ impl InboxError {
             }
             _ => Cause::Setup,
         }
+    }
+
+    /// Whether this inbox will never work again.
+    pub(crate) fn is_fatal(&self) -> bool {
+        self.cause() == Cause::Fatal
     }
 
     /// Whether the database gave one of these codes.

@@ -6,9 +6,9 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch},
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch},
     time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
@@ -80,29 +80,27 @@ struct Writer {
 impl Writer {
     async fn run(self, queued: mpsc::UnboundedReceiver<Queued>) {
         let (set_apart, stragglers) = mpsc::unbounded_channel();
-        tokio::join!(self.write_batches(queued, set_apart), self.write_stragglers(stragglers));
+        let queue = Mutex::new(Queue { arriving: queued, waiting: VecDeque::new() });
+        let batches = async {
+            // While one batch waits for the disk, a database with several writers can take the next.
+            let writers = if self.store.has_one_writer() { 1 } else { 2 };
+            join_all((0..writers).map(|_| self.write_batches(&queue, &set_apart))).await;
+            drop(set_apart);
+        };
+        tokio::join!(batches, self.write_stragglers(stragglers));
     }
 
-    async fn write_batches(
-        &self,
-        mut queued: mpsc::UnboundedReceiver<Queued>,
-        set_apart: mpsc::UnboundedSender<Queued>,
-    ) {
-        let (mut waiting, mut patience) = (VecDeque::new(), FIRST_PATIENCE);
+    async fn write_batches(&self, queue: &Mutex<Queue>, set_apart: &mpsc::UnboundedSender<Queued>) {
+        let (mut again, mut patience) = (Vec::new(), FIRST_PATIENCE);
         loop {
-            if waiting.is_empty() {
-                let next = self.closing.run_until_cancelled(queued.recv()).await;
-                waiting.extend(next.flatten());
+            let mut batch = std::mem::take(&mut again);
+            if batch.is_empty() {
+                batch = queue.lock().await.next_batch(&self.closing).await;
             }
-            if self.closing.is_cancelled() {
-                queued.close();
-            }
-            waiting.extend(std::iter::from_fn(|| queued.try_recv().ok()));
-            if waiting.is_empty() {
+            if batch.is_empty() {
                 return;
             }
             let started = Instant::now();
-            let batch = take_batch(&mut waiting);
             match self.write(batch, patience).await {
                 Ok(twins) => {
                     twins.into_iter().for_each(|twin| _ = set_apart.send(twin));
@@ -113,9 +111,9 @@ impl Writer {
                     batch.into_iter().for_each(|row| _ = set_apart.send(row));
                 }
                 Err((error, batch)) => {
-                    let again =
-                        batch.into_iter().rev().filter_map(|row| self.keep_or_refuse(row, &error));
-                    again.for_each(|row| waiting.push_front(row));
+                    again.extend(
+                        batch.into_iter().filter_map(|row| self.keep_or_refuse(row, &error)),
+                    );
                     patience = more_patience(patience, started);
                     sleep(PAUSE).await;
                 }
@@ -215,14 +213,30 @@ impl Writer {
     }
 }
 
-fn take_batch(waiting: &mut VecDeque<Queued>) -> Vec<Queued> {
-    let mut bytes = 0;
-    let fitting = waiting.iter().take(MAX_BATCH_ROWS).take_while(|row| {
-        bytes += row.arrival.event.body.len();
-        bytes <= MAX_BATCH_BYTES
-    });
-    let count = fitting.count().max(1);
-    waiting.drain(..count).collect()
+struct Queue {
+    arriving: mpsc::UnboundedReceiver<Queued>,
+    waiting: VecDeque<Queued>,
+}
+
+impl Queue {
+    /// Empty once no more can come.
+    async fn next_batch(&mut self, closing: &CancellationToken) -> Vec<Queued> {
+        let Self { arriving, waiting } = self;
+        if waiting.is_empty() {
+            waiting.extend(closing.run_until_cancelled(arriving.recv()).await.flatten());
+        }
+        if closing.is_cancelled() {
+            arriving.close();
+        }
+        waiting.extend(std::iter::from_fn(|| arriving.try_recv().ok()));
+        let mut bytes = 0;
+        let fitting = waiting.iter().take(MAX_BATCH_ROWS).take_while(|row| {
+            bytes += row.arrival.event.body.len();
+            bytes <= MAX_BATCH_BYTES
+        });
+        let count = fitting.count().max(1).min(waiting.len());
+        waiting.drain(..count).collect()
+    }
 }
 
 /// Doubles `patience` if the try that began at `started` used it up.

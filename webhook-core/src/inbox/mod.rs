@@ -6,31 +6,57 @@
 mod arrival;
 mod entry;
 mod error;
+mod feed;
+mod health;
+mod history;
 mod intake;
 mod open;
 mod operations;
+mod report;
+mod source;
 mod state;
 mod store;
+mod watch;
 mod worker;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
+pub use self::watch::{SqlConnection, Watch};
+#[cfg(feature = "__client")]
+pub(crate) use self::{
+    history::History,
+    store::{DueLookup, Looked, Lookups},
+    watch::{FIRST_LOOKUP, WATCH_LIFE},
+};
+#[cfg(feature = "__client")]
+pub(crate) use self::{
+    source::{OurEndpoint, SECRETS_FRESH_FOR, SealedSecret, Trouble},
+    store::Installation,
+};
 pub(crate) use arrival::Arrival;
 pub use arrival::Stored;
 pub use entry::{Entry, EntryId, Filter, SourceStats};
 pub use error::InboxError;
+pub use feed::{AnyEvent, Feed, Reader};
+pub use health::{Health, Problem, ProblemKind};
 pub use open::Options;
 pub use operations::{Purged, Retention};
+pub use report::Report;
+pub(crate) use source::{Phase, Record, SourceRow, TroubleKind};
+pub use source::{SecretId, SourceInfo, SourceName};
 pub use sqlx;
 pub use state::{Origin, Reason, State};
+#[cfg(feature = "__client")]
+pub use store::Note;
 use tokio::{
-    sync::{Mutex, watch},
+    sync::{Mutex, watch::Sender},
     task::JoinHandle,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-pub use worker::{HandlerError, Job, Transaction, Worker};
+pub use worker::{HandlerError, Job, Payment, Transaction, Worker};
 
-use self::{intake::Intake, store::Store};
+use self::{health::Refusals, intake::Intake, store::Store};
+use crate::json::Layout;
 
 /// The database in which events wait to be handled. Clones share their connections.
 #[derive(Clone)]
@@ -40,7 +66,9 @@ struct Shared {
     store: Arc<Store>,
     intake: Intake,
     /// Tells this process's workers not to wait for their next poll.
-    has_work: watch::Sender<()>,
+    has_work: Sender<()>,
+    layouts: Sender<HashMap<&'static str, Layout>>,
+    refusals: Arc<Refusals>,
     closing: CancellationToken,
     workers: TaskTracker,
     /// Commits arrivals and closes idle connections. `None` once the inbox is closed.
@@ -49,17 +77,12 @@ struct Shared {
 
 impl Inbox {
     fn start(store: Store) -> Self {
-        let (store, has_work) = (Arc::new(store), watch::Sender::new(()));
+        let (store, has_work) = (Arc::new(store), Sender::new(()));
         let closing = CancellationToken::new();
         let (intake, committing) =
             Intake::new(Arc::clone(&store), has_work.clone(), closing.clone());
-        let tidied = Arc::clone(&store);
-        let tidying = async move {
-            loop {
-                tokio::time::sleep(Duration::from_millis(500)).await;
-                tidied.close_idle().await;
-            }
-        };
+        let refusals = Arc::<Refusals>::default();
+        let tidying = tidy(Arc::clone(&store), Arc::clone(&refusals));
         let background = tokio::spawn(async {
             tokio::select! { () = committing => {}, () = tidying => {} }
         });
@@ -67,6 +90,8 @@ impl Inbox {
             store,
             intake,
             has_work,
+            layouts: Sender::default(),
+            refusals,
             closing,
             workers: TaskTracker::new(),
             background: Mutex::new(Some(background)),
@@ -95,6 +120,15 @@ impl Inbox {
         ended
     }
 
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// Completes when the inbox begins to close.
+    pub(crate) async fn closing(&self) {
+        self.0.closing.cancelled().await
+    }
+
     /// The pool of a SQLite inbox, for your own tables.
     #[cfg(feature = "sqlite")]
     pub fn sqlite_pool(&self) -> Option<&sqlx::SqlitePool> {
@@ -105,6 +139,16 @@ impl Inbox {
     #[cfg(feature = "postgres")]
     pub fn postgres_pool(&self) -> Option<&sqlx::PgPool> {
         self.0.store.pool().downcast_ref()
+    }
+}
+
+async fn tidy(store: Arc<Store>, refusals: Arc<Refusals>) {
+    loop {
+        for _ in 0..4 {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            store.close_idle().await;
+        }
+        refusals.flush(&store).await;
     }
 }
 

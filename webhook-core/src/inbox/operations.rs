@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Entry, EntryId, Filter, Inbox, InboxError, SourceStats, store::Requeue};
+use super::{Entry, EntryId, Filter, Inbox, InboxError, SourceStats, feed::Reader, store::Requeue};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const SHORTEST_KEY_RETENTION: Duration = DAY.saturating_mul(30);
@@ -10,7 +10,7 @@ const SHORTEST_KEY_RETENTION: Duration = DAY.saturating_mul(30);
 /// How long [`Inbox::purge`] keeps what a finished event leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
-    /// For its body and last error, which hold personal data. The default is 7 days.
+    /// For its body and last error, which hold personal data. The default is 30 days.
     pub bodies: Duration,
     /// For its key and stage, by which duplicates and late events are recognised. The default is
     /// 180 days, to outlast card disputes. Less than 30 days counts as 30.
@@ -19,7 +19,7 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { bodies: DAY * 7, keys: DAY * 180 }
+        Self { bodies: DAY * 30, keys: DAY * 180 }
     }
 }
 
@@ -78,6 +78,7 @@ impl Inbox {
     }
 
     /// Dismisses a dead, held or waiting event. Its key stays, so a redelivery is still a duplicate.
+    /// Of a done event that is worth a look, it dismisses only the reason.
     pub async fn discard(&self, id: EntryId) -> Result<(), InboxError> {
         let advice = "only a dead, held or waiting event can be discarded";
         self.changed(id, self.0.store.discard(id).await?, advice).await
@@ -91,10 +92,18 @@ impl Inbox {
     }
 
     /// Drops the bodies, and later the keys, of done, superseded and discarded events. It never
-    /// touches the others, nor forgets the stage of a resource that has any.
+    /// touches the others, nor forgets the stage of a resource that has any. What keeps a payment
+    /// from being fulfilled twice is never dropped.
     pub async fn purge(&self, retention: Retention) -> Result<Purged, InboxError> {
         let keys = retention.keys.max(SHORTEST_KEY_RETENTION).max(retention.bodies);
-        self.0.store.purge(retention.bodies, keys).await
+        // Without the provider's crate there is no telling, so the event stays.
+        let settles_a_payment = |provider: &str, stage: &str, rank| {
+            let reader = Reader::linked().find(|reader| reader.name == provider);
+            reader
+                .and_then(|reader| reader.stage(stage, rank))
+                .is_none_or(|stage| stage.fact().is_some())
+        };
+        self.0.store.purge(retention.bodies, keys, settles_a_payment).await
     }
 
     async fn changed(

@@ -1,7 +1,5 @@
 //! The states of a stored event, and every way from one to another.
 
-use std::fmt;
-
 /// Declares an enum whose variants are stored by name.
 macro_rules! stored_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
@@ -13,6 +11,9 @@ macro_rules! stored_enum {
         }
 
         impl $name {
+            /// Every value.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
             /// Its name in the database, in logs and in metrics.
             pub fn as_str(self) -> &'static str {
                 match self {
@@ -20,7 +21,8 @@ macro_rules! stored_enum {
                 }
             }
 
-            pub(crate) fn named(name: &str) -> Option<Self> {
+            /// The value with this name.
+            pub fn named(name: &str) -> Option<Self> {
                 match name {
                     $($text => Some(Self::$variant),)+
                     _ => None,
@@ -28,13 +30,15 @@ macro_rules! stored_enum {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())
             }
         }
     };
 }
+
+pub(super) use stored_enum;
 
 stored_enum! {
     /// Where a stored event stands.
@@ -57,7 +61,7 @@ stored_enum! {
 }
 
 stored_enum! {
-    /// Why an event is dead or held.
+    /// Why an event needs a person.
     Reason {
         /// Dead: its handler failed on every attempt.
         Failed = "failed",
@@ -75,6 +79,12 @@ stored_enum! {
         TestEvent = "test_event",
         /// Held: it has no id, and an earlier event has the same body.
         PossibleDuplicate = "possible_duplicate",
+        /// Held: the worker acts only on watched payments. Watching its payment releases it.
+        Unwatched = "unwatched",
+        /// Held: a secret verified it after that secret had leaked.
+        LeakedSecret = "leaked_secret",
+        /// Done, and worth a look: its payment is dated after its reversal, which stands.
+        PaidAfterReversal = "paid_after_reversal",
     }
 }
 
@@ -85,6 +95,8 @@ stored_enum! {
         Webhook = "webhook",
         /// Its status was fetched from the provider's API.
         Polled = "polled",
+        /// Your application reported it.
+        Reported = "reported",
     }
 }
 
@@ -92,7 +104,10 @@ impl Reason {
     /// The state in which this reason leaves an event.
     pub fn state(self) -> State {
         match self {
-            Self::TestEvent | Self::PossibleDuplicate => State::Held,
+            Self::TestEvent | Self::PossibleDuplicate | Self::Unwatched | Self::LeakedSecret => {
+                State::Held
+            }
+            Self::PaidAfterReversal => State::Done,
             _ => State::Dead,
         }
     }
@@ -141,6 +156,10 @@ impl Transition {
     pub(super) const FORCE_REPLAY: Self =
         Self::of("'dead', 'new', 'waiting', 'parked', 'done', 'superseded', 'discarded'", "new");
     pub(super) const RELEASE: Self = Self::of("'held'", "new");
+    /// When its payment is watched, if that is what it was waiting for.
+    pub(super) const REVIVE: Self = Self::of("'held', 'dead'", "new");
+    /// When a lookup has told what an event that could not be read or trusted would have.
+    pub(super) const HEAL: Self = Self::of("'dead', 'held'", "superseded");
     pub(super) const DISCARD: Self =
         Self::of("'dead', 'held', 'new', 'waiting', 'parked'", "discarded");
 

@@ -2,11 +2,13 @@
 
 mod error;
 pub mod field;
+mod layout;
 mod lenient;
 mod members;
 mod raw;
 
 pub use error::ParseError;
+pub use layout::{Layout, Particulars};
 pub use lenient::{Lenient, parse_event};
 pub use members::{member, members};
 pub use raw::RawJson;

@@ -21,12 +21,12 @@ const SHARED_BYTES: usize = 64 * 1024 * 1024;
 static ROOM: Semaphore = Semaphore::const_new(SHARED_BYTES);
 
 /// A whole body, which holds its room until it is dropped.
-pub(super) struct Buffered {
-    pub(super) bytes: Vec<u8>,
+pub(crate) struct Buffered {
+    pub(crate) bytes: Vec<u8>,
     room: Option<SemaphorePermit<'static>>,
 }
 
-pub(super) async fn read(
+pub(crate) async fn read(
     body: impl Body,
     limit: usize,
     deadline: Instant,

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 
@@ -7,9 +7,8 @@ use super::{
     authenticate::{Authentic, authenticate},
 };
 use crate::{
-    Identity, Provider,
-    inbox::{Arrival, Inbox, InboxError, Stored},
-    provider::parse_bytes,
+    Provider,
+    inbox::{Arrival, Feed, Inbox, InboxError, Stored},
     signature::{Headers, Verifier},
 };
 
@@ -27,14 +26,21 @@ pub trait Polled<P> {
 pub struct Receiver<P> {
     pub(super) verifier: Verifier<P>,
     inbox: Inbox,
-    pub(super) source: Arc<str>,
+    source: Arc<str>,
     sets_aside_tests: bool,
+    secret_id: Option<i64>,
 }
 
 impl<P: Provider> Receiver<P> {
     /// A receiver whose source is named after the provider.
     pub fn new(verifier: Verifier<P>, inbox: &Inbox) -> Self {
-        Self { verifier, inbox: inbox.clone(), source: P::NAME.into(), sets_aside_tests: true }
+        Self {
+            verifier,
+            inbox: inbox.clone(),
+            source: P::NAME.into(),
+            sets_aside_tests: true,
+            secret_id: None,
+        }
     }
 
     /// Names the source, so that several accounts can share an inbox. Duplicates and order are
@@ -47,43 +53,49 @@ impl<P: Provider> Receiver<P> {
     /// For a sandbox: events that the provider marks as tests reach the handlers, like any other.
     #[must_use]
     pub fn accepting_test_events(self) -> Self {
-        Self { sets_aside_tests: false, ..self }
+        self.accepting(true)
     }
 
-    /// The default: events that the provider marks as tests are acknowledged and stored as dead,
+    /// The default: events that the provider marks as tests are acknowledged and held,
     /// and reach no handler. Only Nexiuz marks them.
     #[must_use]
     pub fn setting_aside_test_events(self) -> Self {
-        Self { sets_aside_tests: true, ..self }
+        self.accepting(false)
+    }
+
+    pub(crate) fn accepting(self, test_events: bool) -> Self {
+        Self { sets_aside_tests: !test_events, ..self }
+    }
+
+    /// Records with each event that the stored secret `id` verified it.
+    #[cfg(feature = "__client")]
+    pub(crate) fn with_secret_id(self, id: i64) -> Self {
+        Self { secret_id: Some(id), ..self }
     }
 
     /// The whole step as a function, for any framework. `body` is the raw bytes of the request.
     /// Answer with the reply's [`status`](Reply::status).
     pub async fn receive(&self, headers: &(impl Headers + ?Sized), body: &[u8]) -> Reply {
         let started = Instant::now();
-        Reply::conclude(
-            self.store(headers, body, Self::deadline(started)).await,
-            P::NAME,
-            &self.source,
-            started,
-        )
+        self.reply(self.store(headers, body, started + Self::time_to_answer()).await, started)
     }
 
     /// Stores a polled status under its webhook's identity, so that whichever comes second is a
     /// duplicate. Handlers see it with [`Origin::Polled`](crate::inbox::Origin::Polled).
     pub async fn store_polled(&self, status: &impl Polled<P>) -> Result<Stored, InboxError> {
-        let body = status.to_webhook_body().into_bytes();
-        let arrival =
-            Arrival::new::<P>(&self.inbox, &self.source, &Identity::of::<P>(None, &body), None, &body, false);
-        self.inbox.commit(arrival).await
+        self.inbox.store_polled(&P::READER, &self.source, status.to_webhook_body().as_bytes()).await
     }
 
-    /// A little before the provider's, to leave time for the answer to travel.
-    pub(super) fn deadline(started: Instant) -> Instant {
-        started + P::DEADLINE * 9 / 10
+    /// A little less than the provider allows, to leave time for the answer to travel.
+    pub(crate) fn time_to_answer() -> Duration {
+        P::DEADLINE * 9 / 10
     }
 
-    pub(super) async fn store(
+    pub(super) fn reply(&self, result: Result<Stored, Rejection>, started: Instant) -> Reply {
+        Reply::conclude_for(&self.inbox, result, P::NAME, &self.source, started)
+    }
+
+    pub(crate) async fn store(
         &self,
         headers: &(impl Headers + ?Sized),
         body: &[u8],
@@ -91,30 +103,27 @@ impl<P: Provider> Receiver<P> {
     ) -> Result<Stored, Rejection> {
         let Authentic { identity, signed_at, body } =
             authenticate(&self.verifier, headers, body, deadline).await?;
-        let arrival = Arrival::new::<P>(
+        let arrival = Arrival::delivered::<P>(
             &self.inbox,
             &self.source,
             &identity,
-            Some(signed_at),
+            signed_at,
             &body,
             self.sets_aside_tests,
         );
-        let stored = timeout_at(deadline, self.inbox.commit(arrival)).await;
+        let if_set_aside = match arrival.is_held_as_test() {
+            true => {
+                "a test event was set aside; a sandbox handles them with `accepting_test_events()`"
+            }
+            false => "an authentic event was set aside; the inbox has the reason",
+        };
+        let stored =
+            timeout_at(deadline, self.inbox.commit(arrival.verified_by(self.secret_id))).await;
         let stored = stored.unwrap_or(Err(InboxError::TimedOut)).map_err(Rejection::Unavailable)?;
         if stored == Stored::SetAside {
-            self.log_set_aside(&body);
+            tracing::warn!(provider = P::NAME, source = &*self.source, "{if_set_aside}");
         }
         Ok(stored)
-    }
-
-    fn log_set_aside(&self, body: &[u8]) {
-        let is_test = parse_bytes::<P>(body).is_ok_and(|event| P::summarize(&event).is_test);
-        let message = if is_test && self.sets_aside_tests {
-            "a test event was set aside; a sandbox handles them with `Receiver::accepting_test_events()`"
-        } else {
-            "an authentic event was set aside; the inbox has the reason"
-        };
-        tracing::warn!(provider = P::NAME, source = &*self.source, "{message}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Answering deliveries over HTTP.
 
 mod authenticate;
-mod body;
+pub(crate) mod body;
 #[cfg(feature = "axum")]
 mod extractor;
 #[cfg(feature = "__inbox")]

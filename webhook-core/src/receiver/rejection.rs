@@ -12,6 +12,9 @@ pub enum Rejection {
     /// 422, from the extractor only: it is authentic, and this version cannot read it.
     #[error(transparent)]
     Parse(#[from] ParseError),
+    /// 404, from `Webhooks` only: its path leads to no source.
+    #[error("no source receives at this path")]
+    UnknownSource,
     /// 405: it is not a `POST`.
     #[error("webhooks are delivered by POST")]
     NotPost,
@@ -45,6 +48,7 @@ impl Rejection {
         match self {
             Self::Auth(error) => (error.status(), error.reason()),
             Self::Parse(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unparsable"),
+            Self::UnknownSource => (StatusCode::NOT_FOUND, "unknown_source"),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, "not_post"),
             Self::BodyBroken => (StatusCode::BAD_REQUEST, "body_broken"),
             Self::BodyTimedOut => (StatusCode::REQUEST_TIMEOUT, "body_timed_out"),

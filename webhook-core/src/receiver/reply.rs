@@ -1,9 +1,12 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use http::{Response, StatusCode};
 
 use super::{Rejection, observe, refusals};
-use crate::inbox::Stored;
+use crate::{
+    inbox::{Inbox, Stored},
+    signature::AuthError,
+};
 
 /// How to answer a delivery. Its `Display` is fit for the answer's body.
 #[derive(Clone, Debug)]
@@ -24,7 +27,24 @@ impl Reply {
         }
     }
 
-    pub(super) fn conclude(
+    /// As [`conclude`](Self::conclude), also telling health of what may be a wrong secret or clock.
+    pub(crate) fn conclude_for(
+        inbox: &Inbox,
+        result: Result<Stored, Rejection>,
+        provider: &'static str,
+        source: &Arc<str>,
+        started: tokio::time::Instant,
+    ) -> Self {
+        use AuthError::{Future, Mismatch, SecretsExpired, Stale};
+        if let Err(Rejection::Auth(Mismatch | SecretsExpired | Stale { .. } | Future { .. })) =
+            &result
+        {
+            inbox.note_refused_signature(provider, source);
+        }
+        Self::conclude(result, provider, source, started)
+    }
+
+    pub(crate) fn conclude(
         result: Result<Stored, Rejection>,
         provider: &'static str,
         source: &str,
@@ -39,7 +59,7 @@ impl Reply {
         result.map_or_else(Self::Rejected, Self::Accepted)
     }
 
-    pub(super) fn to_response<B: From<String> + Default>(&self) -> Response<B> {
+    pub(crate) fn to_response<B: From<String> + Default>(&self) -> Response<B> {
         match self {
             Self::Accepted(_) => Response::default(),
             Self::Rejected(rejection) => rejection.to_response(),

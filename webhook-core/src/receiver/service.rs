@@ -10,7 +10,7 @@ use http_body::Body;
 use http_body_util::Full;
 use tokio::time::Instant;
 
-use super::{Receiver, Rejection, Reply, body};
+use super::{Receiver, Rejection, body};
 use crate::{Provider, inbox::Stored};
 
 impl<P: Provider, B: Body<Data: Send> + Send + 'static> tower_service::Service<Request<B>>
@@ -27,8 +27,8 @@ impl<P: Provider, B: Body<Data: Send> + Send + 'static> tower_service::Service<R
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (receiver, started) = (self.clone(), Instant::now());
         Box::pin(async move {
-            let result = receiver.serve(request, Self::deadline(started)).await;
-            Ok(Reply::conclude(result, P::NAME, &receiver.source, started).to_response())
+            let result = receiver.serve(request, started + Self::time_to_answer()).await;
+            Ok(receiver.reply(result, started).to_response())
         })
     }
 }

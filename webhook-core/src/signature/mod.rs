@@ -21,3 +21,5 @@ pub use signer::Signer;
 pub use verifier::Verifier;
 
 pub use crate::secret::after_prefix;
+#[cfg(all(feature = "__client", feature = "__inbox"))]
+pub(crate) use verifier::DEFAULT_MAX_BODY_BYTES;

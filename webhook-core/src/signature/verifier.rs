@@ -12,7 +12,7 @@ use super::{AuthError, Delivery, Headers, Key, VerifyError, window};
 use crate::{Clock, Provider, Secret, SecretError, secret::unwrap_pasted};
 
 const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
-const DEFAULT_MAX_BODY_BYTES: usize = 1024 * 1024;
+pub(crate) const DEFAULT_MAX_BODY_BYTES: usize = 1024 * 1024;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// Checks that a request comes from the provider, and is recent.

@@ -94,7 +94,7 @@ fn reordered_keys<P: Profile>(capture: &Capture<'_>) -> Option<String> {
     json::parse_object::<serde::de::IgnoredAny>(body).ok()?;
     let is_in_order = |parent, object| {
         let keys = json::members(object).into_iter().flatten();
-        keys.filter_map(|(key, _)| rank(P::LAYOUT.key_order, parent, key.trim_matches('"')))
+        keys.filter_map(|(key, _)| rank(P::FIELDS.key_order, parent, key.trim_matches('"')))
             .is_sorted()
     };
     let data = json::member(body, "data").unwrap_or_default();
@@ -110,7 +110,7 @@ fn reordered_keys<P: Profile>(capture: &Capture<'_>) -> Option<String> {
 
 fn changed_body<P: Profile>(capture: &Capture<'_>) -> Option<String> {
     let verifier = at_any_time::<P>(capture)?;
-    let mut originals = respell::originals(capture.body, P::LAYOUT.key_order);
+    let mut originals = respell::originals(capture.body, P::FIELDS.key_order);
     let (_, mistake) = originals
         .find(|(body, _)| verifier.authenticate(capture.headers, body.as_bytes()).is_ok())?;
     Some(format!("{mistake}."))

@@ -99,7 +99,7 @@ impl Profile for Fluxis {
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "completed";
     #[rustfmt::skip]
-    const LAYOUT: Layout = Layout {
+    const FIELDS: Layout = Layout {
         event_type: "data.notification_type",
         resource: "data.payment_request_id",
         reference: "data.external_reference_id",
@@ -192,7 +192,7 @@ impl Profile for Fluxis {
     fn audit_cases(paid: &dyn Fn() -> Fixture, secret: &str) -> Vec<Case> {
         let event = paid().set("data.extra", json!({ "first": 1, "last": 2 }));
         let reversed: Vec<_> =
-            Self::LAYOUT.key_order.iter().rev().copied().chain(["last"]).collect();
+            Self::FIELDS.key_order.iter().rev().copied().chain(["last"]).collect();
         vec![Case::accepts(
             "accepts reordered keys",
             "a payment with its keys reversed, and a nested object that the documentation does not have",

@@ -10,8 +10,12 @@ use super::{
     driver::Purpose,
     sql::{Query, Row, Value, milliseconds, named, read_all, unexpected},
     transaction::{PROMPT, Transaction},
+    watches::Watched,
 };
-use crate::inbox::{InboxError, Origin, state::Transition};
+use crate::{
+    inbox::{InboxError, Origin, history::Handled, state::Transition},
+    payment::Change,
+};
 
 /// Bodies may be large, and the link slow.
 const LOADING: Duration = Duration::from_secs(8);
@@ -52,21 +56,40 @@ pub(in crate::inbox) struct Claim {
     pub(in crate::inbox) labels: Labels,
     pub(in crate::inbox) body: Vec<u8>,
     pub(in crate::inbox) counts: Counts,
-    pub(in crate::inbox) is_forced: bool,
+    pub(in crate::inbox) overridden: Override,
+    /// Whether it was handled before, and runs again by force.
+    pub(in crate::inbox) was_handled: bool,
+    /// Whether a secret verified it after that secret had leaked.
+    pub(in crate::inbox) came_after_leak: bool,
     /// Whether it runs before its time, because another event of its resource arrived.
     pub(in crate::inbox) is_early: bool,
     /// What was handled of its resource, in order of arrival.
     pub(in crate::inbox) history: Vec<Handled>,
+    pub(in crate::inbox) watch: Option<Watched>,
 }
 
-/// An event that was handled, and the stage that it reported.
-pub(in crate::inbox) struct Handled {
-    pub(in crate::inbox) stage: String,
-    pub(in crate::inbox) rank: i64,
+/// What a person has decided about an event. It is stored as a number.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::inbox) enum Override {
+    None = 0,
+    /// It is to be handled even if it is late, or was handled before.
+    Forced = 1,
+    /// It was held, and is to be handled all the same.
+    Released = 2,
 }
 
 /// The transaction in which a worker claims.
-pub(in crate::inbox) struct Claiming<'a>(Transaction<'a>);
+pub(in crate::inbox) struct Claiming<'a>(pub(super) Transaction<'a>);
+
+/// A column of what was handled of the resource of `e`, for [`read_history`].
+pub(super) const HISTORY: &str = "
+    (SELECT string_agg(stage || ' ' || stage_rank || ' ' || origin || ' ' || COALESCE(change, ''), ',' ORDER BY id)
+        FROM {webhook_inbox} WHERE resource = e.resource AND source = e.source AND provider = e.provider AND {is_indexed}
+    ) AS history";
+
+/// A change and its condition: what a retry was waiting for may have come. Its own time is kept.
+pub(super) const RUN_EARLY: (&str, &str) =
+    ("scheduled_at = due_at, due_at = {now}", "AND due_at > {now}");
 
 /// The event that is first in line for each resource of `woken`.
 const FIRST_IN_LINE: &str = "
@@ -90,14 +113,16 @@ impl Store {
         started: &[Candidate],
         token: i64,
     ) -> Result<Vec<Claim>, InboxError> {
-        const LOAD: &str = "
-            SELECT e.id, e.event_key, e.origin, e.event_type, e.resource, e.reference, e.body, e.forced,
-                e.attempts, e.deferrals, e.crashes, e.interruptions, e.scheduled_at - {now} AS early_by,
-                (SELECT string_agg(stage || ' ' || stage_rank, ',' ORDER BY id) FROM {webhook_inbox}
-                    WHERE resource = e.resource AND source = e.source AND provider = e.provider AND {is_indexed}
-                ) AS history
-            FROM {webhook_inbox} AS e WHERE e.id IN (?) AND e.lease_token = ? AND e.state = 'running'";
-        let query = Query::new(LOAD).ids(started.iter().map(|event| event.id)).bind(token);
+        let load = format!(
+            "SELECT e.id, e.event_key, e.origin, e.event_type, e.resource, e.reference, e.body, e.forced, e.stage,
+                e.attempts, e.deferrals, e.crashes, e.interruptions, e.scheduled_at - {{now}} AS early_by,
+                p.watched_at, p.reference AS watched_reference, p.amount AS amount_due, {HISTORY},
+                (SELECT secret_id FROM {{webhook_leaks}} AS l WHERE l.secret_id = e.secret_id AND l.revoked_at <= e.received_at) AS leaked
+            FROM {{webhook_inbox}} AS e
+            LEFT JOIN {{webhook_payments}} AS p ON p.resource = e.resource AND p.source = e.source AND p.provider = e.provider
+            WHERE e.id IN (?) AND e.lease_token = ? AND e.state = 'running'"
+        );
+        let query = Query::new(load).ids(started.iter().map(|event| event.id)).bind(token);
         let mut claims = read_all(&self.fetch(Purpose::Read, LOADING, query).await?, |row| {
             let id = row.int("id")?;
             let found = started.binary_search_by_key(&id, |event| event.id);
@@ -125,8 +150,7 @@ impl Claiming<'_> {
         &mut self,
         resources: &[Resource],
     ) -> Result<(), InboxError> {
-        const UNPARK: &str = "state = {to}";
-        self.change_first_in_line(Transition::UNPARK, UNPARK, "", resources.iter()).await
+        self.change_first_in_line(Transition::UNPARK, ("state = {to}", ""), resources.iter()).await
     }
 
     /// The lanes of these providers that have work. It takes one step of the index for each source
@@ -143,7 +167,10 @@ impl Claiming<'_> {
                 UNION ALL
                 SELECT state, provider, ({IN_LANE} AND e.source > lane.source ORDER BY e.source LIMIT 1)
                 FROM found AS lane WHERE source IS NOT NULL)
-            SELECT * FROM found AS lane WHERE source IS NOT NULL AND (state = 'new'
+            SELECT * FROM found AS lane WHERE source IS NOT NULL
+                AND (SELECT 1 FROM {{webhook_notes}} AS n
+                    WHERE n.name = 'paused' AND n.source = lane.source AND n.provider = lane.provider) IS NULL
+                AND (state = 'new'
                 OR ({IN_LANE} AND e.source = lane.source AND COALESCE(e.due_at, 0) <= {{now}} LIMIT 1) IS NOT NULL)"
         );
         let wanted = providers
@@ -190,8 +217,6 @@ impl Claiming<'_> {
             WHERE id IN (?) AND state IN {from}";
         const PARK: &str = "
             UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, lease_token = ? WHERE id IN (?) AND state IN {from}";
-        // What a retry was waiting for may have come with the new event. Its own time is kept.
-        const RUN_EARLY: &str = "scheduled_at = due_at, due_at = {now}";
 
         if !plan.start.is_empty() {
             let start = Query::making(Transition::START, START).bind(token);
@@ -202,8 +227,8 @@ impl Claiming<'_> {
             let ids = plan.park.iter().map(|event| event.id);
             self.0.fetch(Query::making(Transition::PARK, PARK).bind(token).ids(ids)).await?;
             let resources = plan.park.iter().filter_map(|event| event.resource.as_ref());
-            let if_not_due = "AND due_at > {now}";
-            self.change_first_in_line(Transition::HASTEN, RUN_EARLY, if_not_due, resources).await?;
+
+            self.change_first_in_line(Transition::HASTEN, RUN_EARLY, resources).await?;
         }
         Ok(())
     }
@@ -212,11 +237,10 @@ impl Claiming<'_> {
         self.0.commit().await
     }
 
-    async fn change_first_in_line(
+    pub(super) async fn change_first_in_line(
         &mut self,
         transition: Transition,
-        change: &str,
-        condition: &str,
+        (change, condition): (&str, &str),
         resources: impl Iterator<Item = &Resource>,
     ) -> Result<(), InboxError> {
         let resources: std::collections::HashSet<_> = resources.collect();
@@ -229,9 +253,7 @@ impl Claiming<'_> {
                 SELECT id FROM {{webhook_inbox}} WHERE id {{any_of}} {FIRST_IN_LINE} {{any_end}}
                     AND state IN {{from}} {condition} {{skip_locked}} {{any_end}}"
         );
-        let rows = resources.into_iter().map(|resource| {
-            [resource.id.as_str().into(), (*resource.source).into(), (*resource.provider).into()]
-        });
+        let rows = resources.into_iter().map(Resource::values);
         self.0.fetch(Query::making(transition, sql).table(rows)).await.map(drop)
     }
 }
@@ -271,8 +293,11 @@ impl Candidate {
 
 impl Claim {
     fn read(row: &dyn Row, lease: Lease, lane: Lane) -> sqlx::Result<Self> {
-        let history = row.optional_text("history")?.into_iter().flat_map(|all| all.split(','));
-        let history = history.map(|one| Handled::read(one).ok_or_else(|| unexpected("history")));
+        let amount = row.optional_text("amount_due")?.map(str::parse).transpose();
+        let watch = Watched {
+            reference: row.string("watched_reference")?,
+            amount: amount.map_err(|_| unexpected("amount"))?,
+        };
         Ok(Self {
             lease,
             lane,
@@ -286,9 +311,16 @@ impl Claim {
                 crashes: row.count("crashes")?,
                 interruptions: row.count("interruptions")?,
             },
-            is_forced: row.int("forced")? != 0,
+            overridden: match row.int("forced")? {
+                1 => Override::Forced,
+                2 => Override::Released,
+                _ => Override::None,
+            },
+            came_after_leak: row.optional_int("leaked")?.is_some(),
+            was_handled: row.optional_text("stage")?.is_some(),
             is_early: row.optional_int("early_by")?.is_some_and(|early_by| early_by > 0),
-            history: history.collect::<sqlx::Result<_>>()?,
+            history: read_history(row)?,
+            watch: row.optional_int("watched_at")?.map(|_| watch),
         })
     }
 
@@ -297,9 +329,16 @@ impl Claim {
     }
 }
 
-impl Handled {
-    fn read(text: &str) -> Option<Self> {
-        let (stage, rank) = text.split_once(' ')?;
-        Some(Self { stage: stage.into(), rank: rank.parse().ok()? })
-    }
+pub(super) fn read_history(row: &dyn Row) -> sqlx::Result<Vec<Handled>> {
+    let read = |event: &str| {
+        let [stage, rank, origin, change] = Vec::from_iter(event.split(' ')).try_into().ok()?;
+        Some(Handled {
+            stage: stage.into(),
+            rank: rank.parse().ok()?,
+            origin: Origin::named(origin)?,
+            change: (!change.is_empty()).then(|| Change::named(change)),
+        })
+    };
+    let events = row.optional_text("history")?.into_iter().flat_map(|events| events.split(','));
+    events.map(|event| read(event).ok_or_else(|| unexpected("history"))).collect()
 }

@@ -9,7 +9,10 @@ use super::{
     Finish,
     sql::{Query, Rows},
 };
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, SqlConnection};
+
+pub(super) const OTHER_DATABASE: InboxError =
+    InboxError::NoTransaction("the inbox is on the other kind of database");
 
 #[async_trait]
 pub(super) trait Driver: Send + Sync + 'static {
@@ -20,6 +23,13 @@ pub(super) trait Driver: Send + Sync + 'static {
 
     /// Opens a connection outside that pool.
     async fn connect(self: Arc<Self>, limit: Duration) -> Result<Box<dyn Session>, InboxError>;
+
+    /// Runs `query` on a connection of the application's.
+    async fn fetch_on(
+        &self,
+        connection: &mut dyn SqlConnection,
+        query: &Query<'_>,
+    ) -> Result<Rows, InboxError>;
 
     /// Waits until this process may do `purpose`, which it may for as long as it keeps the result.
     async fn wait_for_turn(&self, _purpose: Purpose) -> Option<Box<dyn Send + Sync>> {
@@ -124,13 +134,13 @@ pub(in crate::inbox) trait HandlerTransaction: Send {
 }
 
 /// Why a handler's transaction did not end as it was asked to.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::inbox) enum Mishap {
     /// The database refuses what the handler wrote.
     Refused(InboxError),
     /// The database or the connection failed.
     Outage(InboxError),
-    /// The event is another worker's now.
+    /// The event is another worker's now, or must be loaded again to see its new watch.
     LeaseLost,
     /// The handler ended the transaction itself, and may have committed.
     #[cfg_attr(not(feature = "postgres"), expect(dead_code))]

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use super::{Labels, Store, driver::Purpose, sql::Query};
-use crate::inbox::{InboxError, Origin, Reason};
+use crate::inbox::{InboxError, Origin, Reason, SqlConnection};
 
 /// An authentic event on its way to the table. Its texts are storable.
 pub(in crate::inbox) struct NewEvent {
@@ -12,6 +12,7 @@ pub(in crate::inbox) struct NewEvent {
     pub(in crate::inbox) key: String,
     pub(in crate::inbox) origin: Origin,
     pub(in crate::inbox) signed_at: Option<i64>,
+    pub(in crate::inbox) secret_id: Option<i64>,
     pub(in crate::inbox) labels: Labels,
     pub(in crate::inbox) set_aside: Option<(Reason, String)>,
     pub(in crate::inbox) body: Vec<u8>,
@@ -30,11 +31,32 @@ impl Store {
         events: &[&NewEvent],
         limit: Duration,
     ) -> Result<Vec<bool>, InboxError> {
+        let inserted = self.fetch(Purpose::Acknowledge, limit, self.insertion(events)).await?;
+        if inserted.len() == events.len() {
+            return Ok(vec![true; events.len()]);
+        }
+        let identities = inserted
+            .iter()
+            .map(|row| Ok([row.text("event_key")?, row.text("source")?, row.text("provider")?]));
+        let mut new = identities.collect::<sqlx::Result<HashSet<_>>>()?;
+        Ok(events.iter().map(|event| new.remove(&event.identity())).collect())
+    }
+
+    /// Inserts `event` in the application's transaction, and says whether it was new.
+    pub(in crate::inbox) async fn insert_in(
+        &self,
+        transaction: &mut dyn SqlConnection,
+        event: &NewEvent,
+    ) -> Result<bool, InboxError> {
+        Ok(!self.driver.fetch_on(transaction, &self.insertion(&[event])).await?.is_empty())
+    }
+
+    fn insertion<'a>(&self, events: &[&'a NewEvent]) -> Query<'a> {
         // The key is looked for first, since a conflict waits for whoever is updating that row.
         const INSERT: &str = "
-            WITH arrival (provider, source, event_key, origin, event_type, resource, reference, signed_at,
+            WITH arrival (provider, source, event_key, origin, event_type, resource, reference, signed_at, secret_id,
                 state, reason, last_error, body) AS (?)
-            INSERT INTO {webhook_inbox} (provider, source, event_key, origin, event_type, resource, reference, signed_at,
+            INSERT INTO {webhook_inbox} (provider, source, event_key, origin, event_type, resource, reference, signed_at, secret_id,
                 state, reason, last_error, body, received_at)
             SELECT *, {now} FROM arrival {if_key_is_unknown}
             ON CONFLICT (event_key, source, provider) DO NOTHING
@@ -50,6 +72,7 @@ impl Store {
                 event.labels.resource.as_deref().into(),
                 event.labels.reference.as_deref().into(),
                 event.signed_at.into(),
+                event.secret_id.into(),
                 reason.map_or("new", |reason| reason.state().as_str()).into(),
                 reason.map(Reason::as_str).into(),
                 event.set_aside.as_ref().map(|(_, detail)| detail.as_str()).into(),
@@ -57,15 +80,7 @@ impl Store {
             ]
         });
         let sql = INSERT.replace("{if_key_is_unknown}", self.if_key_is_unknown());
-        let inserted = self.fetch(Purpose::Acknowledge, limit, Query::new(sql).table(rows)).await?;
-        if inserted.len() == events.len() {
-            return Ok(vec![true; events.len()]);
-        }
-        let identities = inserted
-            .iter()
-            .map(|row| Ok([row.text("event_key")?, row.text("source")?, row.text("provider")?]));
-        let mut new = identities.collect::<sqlx::Result<HashSet<_>>>()?;
-        Ok(events.iter().map(|event| new.remove(&event.identity())).collect())
+        Query::new(sql).table(rows)
     }
 
     /// With one writer there is nobody to wait for.

@@ -2,35 +2,45 @@
 
 mod claim;
 mod driver;
+mod findings;
 mod idle;
 mod insert;
+mod lookups;
+mod notes;
 mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod schema;
 mod search;
 mod settle;
+mod sources;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod transaction;
 mod upkeep;
+mod watches;
 
 use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
 
-pub(super) use claim::{Candidate, Claim, Lane, Plan};
+pub(super) use claim::{Candidate, Claim, Lane, Override, Plan};
 pub(super) use driver::{HandlerTerms, HandlerTransaction, Mishap};
+pub(super) use findings::Finding;
 use futures_util::future::{BoxFuture, join_all};
 pub(super) use insert::NewEvent;
+pub(crate) use lookups::{DueLookup, Looked, Lookups};
+pub use notes::Note;
 pub(super) use operations::Requeue;
-pub(super) use settle::{Counts, Finish, Next, Outcome};
+pub(super) use settle::{Counts, Finish, Mark, Next, Outcome};
+pub(crate) use sources::Installation;
 use tokio::sync::Semaphore;
 pub(super) use upkeep::SweepCursor;
+pub(super) use watches::NewWatch;
 
 use self::{
     driver::{Driver, Session},
     idle::Idle,
-    sql::Row,
+    sql::{Row, Value},
 };
 use super::InboxError;
 use crate::Summary;
@@ -42,7 +52,7 @@ const IDLE_SESSIONS: usize = 2;
 /// How many listings, replays and purges run at once.
 const OPERATIONS_AT_ONCE: usize = 2;
 
-pub(super) struct Store {
+pub(crate) struct Store {
     driver: Arc<dyn Driver>,
     sessions: Idle<Box<dyn Session>>,
     operations: Semaphore,
@@ -64,6 +74,10 @@ pub(super) struct Resource {
 }
 
 impl Resource {
+    fn values(&self) -> [Value<'_>; 3] {
+        [self.id.as_str().into(), (*self.source).into(), (*self.provider).into()]
+    }
+
     fn read(row: &dyn Row) -> sqlx::Result<Option<Self>> {
         let Some(id) = row.string("resource")? else { return Ok(None) };
         Ok(Some(Self {
@@ -76,9 +90,9 @@ impl Resource {
 
 /// The columns by which an event is found and ordered.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Labels {
-    pub(super) event_type: Option<String>,
-    pub(super) resource: Option<String>,
+pub(crate) struct Labels {
+    pub(crate) event_type: Option<String>,
+    pub(crate) resource: Option<String>,
     pub(super) reference: Option<String>,
 }
 
@@ -131,7 +145,7 @@ impl Store {
 
     /// Text that the database can store and index. PostgreSQL refuses a NUL and a long index entry,
     /// and an authentic event must be stored whatever its ids hold, so such text becomes its digest.
-    pub(super) fn storable<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub(crate) fn storable<'a>(&self, text: &'a str) -> Cow<'a, str> {
         const MAX_BYTES: usize = 512;
         let spelled = self.driver.spell(text);
         if spelled.len() > MAX_BYTES || text.contains('\0') {
@@ -139,6 +153,11 @@ impl Store {
         } else {
             spelled
         }
+    }
+
+    /// `text` in characters that the database's encoding has.
+    pub(crate) fn spell<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.driver.spell(text)
     }
 
     pub(super) fn labels(&self, summary: &Summary<'_>) -> Labels {

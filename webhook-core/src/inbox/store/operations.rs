@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{
-    Store,
+    Override, Store,
     driver::Purpose,
     sql::{Query, milliseconds, read_all},
     transaction::PATIENT,
@@ -11,7 +11,7 @@ use super::{
 use crate::inbox::{EntryId, InboxError, Purged, state::Transition};
 
 /// Few enough that an acknowledgement hardly waits behind them.
-const BATCH_ROWS: usize = 500;
+pub(super) const BATCH_ROWS: usize = 500;
 
 /// A way to put an event in line again.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +34,12 @@ impl Store {
             SET state = {to}, reason = NULL, due_at = NULL, scheduled_at = NULL, finished_at = NULL, lease_token = -1,
                 attempts = 0, deferrals = 0, crashes = 0, interruptions = 0, forced = ?
             WHERE id = ? AND state IN {from} AND body IS NOT NULL RETURNING id";
-        let transition = match how {
-            Requeue::Replay => Transition::REPLAY,
-            Requeue::ForceReplay => Transition::FORCE_REPLAY,
-            Requeue::Release => Transition::RELEASE,
+        let (transition, overridden) = match how {
+            Requeue::Replay => (Transition::REPLAY, Override::None),
+            Requeue::ForceReplay => (Transition::FORCE_REPLAY, Override::Forced),
+            Requeue::Release => (Transition::RELEASE, Override::Released),
         };
-        let query = Query::making(transition, REQUEUE).bind(i64::from(how == Requeue::ForceReplay));
+        let query = Query::making(transition, REQUEUE).bind(overridden as i64);
         self.change_once(query.bind(id.0)).await
     }
 
@@ -48,7 +48,10 @@ impl Store {
         const DISCARD: &str = "
             UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, finished_at = {now}
             WHERE id = ? AND state IN {from} RETURNING id";
-        self.change_once(Query::making(Transition::DISCARD, DISCARD).bind(id.0)).await
+        const UNFLAG: &str = "
+            UPDATE {webhook_inbox} SET reason = NULL WHERE id = ? AND state = 'done' AND reason IS NOT NULL RETURNING id";
+        Ok(self.change_once(Query::making(Transition::DISCARD, DISCARD).bind(id.0)).await?
+            || self.change_once(Query::new(UNFLAG).bind(id.0)).await?)
     }
 
     /// For a change that must not be repeated if its answer is lost.
@@ -84,16 +87,20 @@ impl Store {
         Ok(count)
     }
 
-    /// Strips events that finished `body_age` ago, and forgets those that finished `key_age` ago.
+    /// Strips events that finished `body_age` ago, and forgets those that finished `key_age` ago,
+    /// unless their provider, stage and rank say that they `must_last`.
     pub(in crate::inbox) async fn purge(
         &self,
         body_age: Duration,
         key_age: Duration,
+        must_last: impl Fn(&str, &str, i64) -> bool,
     ) -> Result<Purged, InboxError> {
         const OPEN_RESOURCES: &str = "
             SELECT resource FROM {webhook_inbox} WHERE finished_at IS NULL AND resource IS NOT NULL";
         const FIND: &str = "
-            SELECT id, resource, {now} - finished_at AS age FROM {webhook_inbox}
+            SELECT id, provider, resource, stage, stage_rank, {now} - finished_at AS age,
+                CAST(length(body) AS BIGINT) AS body_bytes
+            FROM {webhook_inbox}
             WHERE id > ? AND ((finished_at <= {now} - ? AND body IS NOT NULL) OR finished_at <= {now} - ?)
             ORDER BY id LIMIT ?";
         // Each checks again, since the event may have been replayed meanwhile.
@@ -104,6 +111,8 @@ impl Store {
             "DELETE FROM {webhook_inbox} WHERE id IN (?) AND finished_at <= {now} - ? RETURNING id";
 
         let (body_age, key_age) = (milliseconds(body_age), milliseconds(key_age));
+        self.purge_watches(key_age).await?;
+        self.purge_notes(key_age).await?;
         let open = self.operate(Purpose::Read, Query::new(OPEN_RESOURCES)).await?;
         let open: HashSet<_> =
             open.iter().map(|row| row.text("resource")).collect::<Result<_, _>>()?;
@@ -119,7 +128,15 @@ impl Store {
                 last_id = row.int("id")?;
                 let is_needed = row.optional_text("resource")?.is_some_and(|id| open.contains(id));
                 let is_old = row.int("age")? >= key_age;
-                if is_old && !is_needed { &mut to_forget } else { &mut to_strip }.push(last_id);
+                let (provider, stage) = (row.text("provider")?, row.optional_text("stage")?);
+                let lasts = stage
+                    .zip(row.optional_int("stage_rank")?)
+                    .is_some_and(|(stage, rank)| must_last(provider, stage, rank));
+                if is_old && !is_needed && !lasts {
+                    to_forget.push(last_id);
+                } else if row.optional_int("body_bytes")?.is_some() {
+                    to_strip.push(last_id);
+                }
             }
             if !to_strip.is_empty() {
                 let strip = Query::new(STRIP).ids(to_strip).bind(body_age);

@@ -1,4 +1,10 @@
 
+-- Compared with the inbox's own columns, so they sort as those do.
+ALTER TABLE webhook_inbox_totals ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C";
+ALTER TABLE webhook_notes ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C";
+ALTER TABLE webhook_payments
+    ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C", ALTER resource TYPE TEXT COLLATE "C";
+
 CREATE INDEX webhook_inbox_resource ON webhook_inbox (resource, source, provider) WHERE resource IS NOT NULL;
 CREATE INDEX webhook_inbox_reference ON webhook_inbox (reference text_pattern_ops) WHERE reference IS NOT NULL;
 
@@ -12,7 +18,7 @@ CREATE INDEX webhook_inbox_totals_source ON webhook_inbox_totals (source, provid
 CREATE FUNCTION webhook_inbox_count() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     WITH counted AS (
-        SELECT provider COLLATE "default", source COLLATE "default",
+        SELECT provider, source,
             count(*) * CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END AS events,
             max(received_at) FILTER (WHERE origin = 'webhook') AS accepted_at
         FROM changed GROUP BY 1, 2
@@ -34,16 +40,28 @@ CREATE TRIGGER webhook_inbox_count_insert AFTER INSERT ON webhook_inbox
 CREATE TRIGGER webhook_inbox_count_delete AFTER DELETE ON webhook_inbox
     REFERENCING OLD TABLE AS changed FOR EACH STATEMENT EXECUTE FUNCTION webhook_inbox_count();
 
--- Marks an event done in its handler's transaction. It raises where the lease is lost, so that
--- the COMMIT can be sent with it.
-CREATE PROCEDURE webhook_inbox_finish(bigint, bigint, text, bigint, text) LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- Marks an event done in its handler's transaction. It raises where the lease is lost, or a watch
+-- has come that the handler did not know of, so that the COMMIT can be sent with it.
+CREATE PROCEDURE webhook_inbox_finish(bigint, bigint, text, bigint, text, text, boolean)
+ LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    done record;
 BEGIN
     UPDATE webhook_inbox
     SET state = 'done', finished_at = (date_part('epoch', statement_timestamp()) * 1000)::bigint, lease_ends_at = NULL,
-        attempts = attempts + 1, stage = COALESCE($3, stage), stage_rank = COALESCE($4, stage_rank), change = COALESCE($5, change)
-    WHERE id = $1 AND lease_token = $2 AND state = 'running';
+        attempts = attempts + 1, stage = COALESCE($3, stage), stage_rank = COALESCE($4, stage_rank), change = COALESCE($5, change),
+        reason = $6
+    WHERE id = $1 AND lease_token = $2 AND state = 'running'
+    RETURNING resource, source, provider INTO done;
     IF NOT FOUND THEN
         RAISE 'the lease ran out' USING ERRCODE = 'WH001';
+    END IF;
+    IF $7 THEN
+        PERFORM FROM webhook_payments AS p
+        WHERE p.resource = done.resource AND p.source = done.source AND p.provider = done.provider AND p.watched_at IS NOT NULL;
+        IF FOUND THEN
+            RAISE 'the payment has just been watched' USING ERRCODE = 'WH001';
+        END IF;
     END IF;
 END $$;
 
@@ -59,6 +77,7 @@ BEGIN
         SELECT acl.grantee FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) AS acl
         WHERE oid = 'webhook_inbox'::regclass AND acl.privilege_type = 'INSERT' AND acl.grantee <> 0
     LOOP
-        EXECUTE format('GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_inbox_totals TO %s', grantee);
+        EXECUTE format('GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_inbox_totals, webhook_payments, webhook_notes, '
+            'webhook_installation, webhook_sources, webhook_leaks, webhook_refusals, webhook_audit TO %s', grantee);
     END LOOP;
 END $$;

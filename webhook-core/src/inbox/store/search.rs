@@ -8,15 +8,17 @@ use super::{
     sql::{Query, Row, named, read_all, unexpected},
 };
 use crate::inbox::{Entry, EntryId, Filter, InboxError, Origin, Reason, SourceStats, State};
+use crate::payment::Change;
 
 const ENTRY: &str = "
-    SELECT id, provider, source, event_key, origin, event_type, resource, reference, state, reason, attempts,
+    SELECT id, provider, source, event_key, origin, event_type, resource, reference, state, reason, attempts, change,
         last_error, received_at, due_at, finished_at";
 
 impl Store {
     pub(in crate::inbox) async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, InboxError> {
-        let [source, resource, reference] = [&filter.source, &filter.resource, &filter.reference]
-            .map(|text| text.as_deref().map(|text| self.storable(text)));
+        let [key, source, resource, reference] =
+            [&filter.key, &filter.source, &filter.resource, &filter.reference]
+                .map(|text| text.as_deref().map(|text| self.storable(text)));
         let state = filter.state.or(filter.reason.map(Reason::state));
         let is_search = resource.is_some() || reference.is_some();
         // Naming `finished_at` is what lets the index of open events serve.
@@ -25,6 +27,9 @@ impl Store {
                 &["{is_indexed}", "NOT {is_indexed} AND finished_at IS NULL AND state = 'new'"]
             }
             Some(state) if !state.is_finished() => &["finished_at IS NULL"],
+            _ if filter.reason == Some(Reason::PaidAfterReversal) => {
+                &["reason = 'paid_after_reversal'"]
+            }
             _ => &["true"],
         };
         let in_state =
@@ -35,15 +40,21 @@ impl Store {
                 .then(&format!("{joint}{ENTRY} FROM {{webhook_inbox}} WHERE {part}"))
                 .then(in_state.as_deref().unwrap_or_default())
                 .and(" AND id = ?", filter.id.map(|id| id.0))
+                .and(" AND event_key = ?", key.as_deref())
+                .and(" AND provider = ?", filter.provider.as_deref())
                 .and(" AND source = ?", source.as_deref())
                 .and(" AND resource = ?", resource.as_deref())
                 .and(" AND reference = ?", reference.as_deref())
                 .and(" AND reason = ?", filter.reason.map(Reason::as_str))
+                .and(" AND secret_id = ?", filter.secret.map(|secret| secret.0))
                 .and(" AND received_at >= ?", filter.since.map(|time| time.as_millisecond()))
                 .and(" AND received_at < ?", filter.until.map(|time| time.as_millisecond()));
         }
         // A sum is no index's order, so the planner cannot walk every id in the hope of an early match.
-        let is_narrow = is_search || state.is_some_and(|state| state != State::Done);
+        let is_narrow = is_search
+            || key.is_some()
+            || filter.reason.is_some()
+            || state.is_some_and(|state| state != State::Done);
         let id = if is_narrow { "id + 0" } else { "id" };
         let query = query
             .then(") AS found WHERE true")
@@ -120,6 +131,7 @@ fn read_entry(row: &dyn Row) -> sqlx::Result<Entry> {
         reference,
         state: read_state(row)?,
         reason: named(row, "reason", Reason::named)?,
+        change: row.optional_text("change")?.and_then(Change::named),
         attempts: row.count("attempts")?,
         last_error: row.string("last_error")?,
         received_at: row.time("received_at")?.ok_or_else(|| unexpected("received_at"))?,

@@ -11,13 +11,46 @@ use super::{
 use crate::{
     Stage,
     inbox::{InboxError, Reason, state::Transition},
+    payment::Change,
 };
 
 /// What marks an event done in its handler's transaction.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::inbox) struct Finish {
     pub(in crate::inbox) lease: Lease,
+    pub(in crate::inbox) mark: Mark,
+    /// With this attempt.
+    pub(in crate::inbox) counts: Counts,
+}
+
+/// What a handled event leaves on record. A part that is `None` stays as it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::inbox) struct Mark {
     pub(in crate::inbox) stage: Option<Stage>,
+    /// The change that it made to its payment, or that it made none.
+    pub(in crate::inbox) change: Option<Option<Change>>,
+    /// Why a person should look at it.
+    pub(in crate::inbox) reason: Option<Reason>,
+    /// A handler that saw the order must not commit unless the order's watch was seen too.
+    pub(in crate::inbox) expects_no_watch: bool,
+}
+
+impl Mark {
+    pub(super) fn stage_name(self) -> Option<&'static str> {
+        self.stage.map(Stage::name)
+    }
+
+    pub(super) fn rank(self) -> Option<i64> {
+        self.stage.map(Stage::rank)
+    }
+
+    pub(super) fn change_name(self) -> Option<&'static str> {
+        self.change.map(|change| change.map_or("none", Change::as_str))
+    }
+
+    pub(super) fn reason_name(self) -> Option<&'static str> {
+        self.reason.map(Reason::as_str)
+    }
 }
 
 /// What an event has been through since it arrived or was replayed.
@@ -31,10 +64,16 @@ pub(in crate::inbox) struct Counts {
     pub(in crate::inbox) interruptions: u32,
 }
 
+impl Counts {
+    pub(in crate::inbox) fn after_attempt(self) -> Self {
+        Self { attempts: self.attempts + 1, crashes: 0, interruptions: 0, ..self }
+    }
+}
+
 /// Where an event goes from `running`.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::inbox) enum Next {
-    Done(Option<Stage>),
+    Done(Mark),
     Superseded,
     /// Back in line, as if it had not been claimed.
     New,
@@ -60,21 +99,6 @@ impl Store {
         &self,
         outcomes: &[&Outcome],
     ) -> Result<HashSet<i64>, InboxError> {
-        // An event that ran early and must wait again goes back to its own time.
-        const SETTLE: &str = "
-            WITH outcome (of_id, of_token, next_state, delay, next_reason, error, next_stage, next_rank,
-                next_attempts, next_deferrals, next_crashes, next_interruptions) AS (?),
-            free AS MATERIALIZED (SELECT outcome.* FROM outcome CROSS JOIN {webhook_inbox} WHERE id = of_id {skip_locked})
-            UPDATE {webhook_inbox}
-            SET state = next_state, reason = next_reason, lease_ends_at = NULL, scheduled_at = NULL,
-                due_at = CASE WHEN next_state = 'waiting' AND scheduled_at > {now} THEN scheduled_at ELSE {now} + delay END,
-                finished_at = CASE WHEN next_state IN ('done', 'superseded') THEN {now} END,
-                last_error = COALESCE(error, last_error),
-                stage = COALESCE(next_stage, stage), stage_rank = COALESCE(next_rank, stage_rank),
-                attempts = next_attempts, deferrals = next_deferrals, crashes = next_crashes,
-                interruptions = next_interruptions
-            FROM free WHERE id = of_id AND lease_token = of_token AND state IN {from}
-            RETURNING id";
         const RELABEL: &str = "
             UPDATE {webhook_inbox} SET event_type = ?, resource = ?, reference = ? WHERE id = ?";
 
@@ -82,31 +106,10 @@ impl Store {
             .iter()
             .map(|outcome| outcome.error.as_deref().map(|error| self.driver.spell(error)))
             .collect();
-        let rows = outcomes.iter().zip(&errors).map(|(outcome, error)| {
-            let (state, delay, reason, stage) = match outcome.next {
-                Next::Done(stage) => ("done", None, None, stage),
-                Next::Superseded => ("superseded", None, None, None),
-                Next::New | Next::Relabelled(_) => ("new", None, None, None),
-                Next::Due(delay) => ("waiting", Some(milliseconds(delay)), None, None),
-                Next::SetAside(reason) => (reason.state().as_str(), None, Some(reason), None),
-            };
-            [
-                outcome.lease.id.into(),
-                outcome.lease.token.into(),
-                state.into(),
-                delay.into(),
-                reason.map(Reason::as_str).into(),
-                error.as_deref().into(),
-                stage.map(Stage::name).into(),
-                stage.map(Stage::rank).into(),
-                outcome.counts.attempts.into(),
-                outcome.counts.deferrals.into(),
-                outcome.counts.crashes.into(),
-                outcome.counts.interruptions.into(),
-            ]
-        });
         let mut transaction = self.begin(Purpose::Write, PROMPT).await?;
-        let rows = transaction.fetch(Query::making(Transition::SETTLE, SETTLE).table(rows)).await?;
+        let rows = transaction
+            .fetch(settlement(outcomes.iter().copied().zip(errors.iter().map(Option::as_deref))))
+            .await?;
         let settled = HashSet::from_iter(read_all(&rows, |row| row.int("id"))?);
         for Outcome { lease, next, .. } in outcomes {
             if let Next::Relabelled(labels) = next
@@ -119,4 +122,56 @@ impl Store {
         }
         transaction.commit().await.map(|()| settled)
     }
+}
+
+/// The statement that records each outcome, with its error as the database can store it.
+pub(super) fn settlement<'a>(
+    outcomes: impl Iterator<Item = (&'a Outcome, Option<&'a str>)>,
+) -> Query<'a> {
+    // An event that ran early and must wait again goes back to its own time.
+    const SETTLE: &str = "
+            WITH outcome (of_id, of_token, next_state, delay, next_reason, error, next_stage, next_rank, next_change,
+                next_attempts, next_deferrals, next_crashes, next_interruptions, expects_no_watch) AS (?),
+            free AS MATERIALIZED (SELECT outcome.* FROM outcome CROSS JOIN {webhook_inbox} WHERE id = of_id {skip_locked})
+            UPDATE {webhook_inbox} AS e
+            SET state = next_state, reason = next_reason, lease_ends_at = NULL, scheduled_at = NULL,
+                due_at = CASE WHEN next_state = 'waiting' AND scheduled_at > {now} THEN scheduled_at ELSE {now} + delay END,
+                finished_at = CASE WHEN next_state IN ('done', 'superseded') THEN {now} END,
+                last_error = COALESCE(error, last_error),
+                stage = COALESCE(next_stage, stage), stage_rank = COALESCE(next_rank, stage_rank),
+                change = COALESCE(next_change, change),
+                attempts = next_attempts, deferrals = next_deferrals, crashes = next_crashes,
+                interruptions = next_interruptions
+            FROM free WHERE id = of_id AND lease_token = of_token AND state IN {from}
+                AND (expects_no_watch = 0 OR NOT EXISTS (SELECT 1 FROM {webhook_payments} AS p
+                    WHERE p.resource = e.resource AND p.source = e.source AND p.provider = e.provider AND p.watched_at IS NOT NULL))
+            RETURNING id";
+    let rows = outcomes.map(|(outcome, error)| {
+        let (state, delay, mark) = match outcome.next {
+            Next::Done(mark) => ("done", None, mark),
+            Next::Superseded => ("superseded", None, Mark::default()),
+            Next::New | Next::Relabelled(_) => ("new", None, Mark::default()),
+            Next::Due(delay) => ("waiting", Some(milliseconds(delay)), Mark::default()),
+            Next::SetAside(reason) => {
+                (reason.state().as_str(), None, Mark { reason: Some(reason), ..Mark::default() })
+            }
+        };
+        [
+            outcome.lease.id.into(),
+            outcome.lease.token.into(),
+            state.into(),
+            delay.into(),
+            mark.reason_name().into(),
+            error.into(),
+            mark.stage_name().into(),
+            mark.rank().into(),
+            mark.change_name().into(),
+            outcome.counts.attempts.into(),
+            outcome.counts.deferrals.into(),
+            outcome.counts.crashes.into(),
+            outcome.counts.interruptions.into(),
+            i64::from(mark.expects_no_watch).into(),
+        ]
+    });
+    Query::making(Transition::SETTLE, SETTLE).table(rows)
 }

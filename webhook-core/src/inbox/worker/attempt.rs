@@ -17,103 +17,147 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    HandlerError, Job, Settings,
+    HandlerError, Job, Payment, Settings, Worker,
     handler_error::Remedy,
     outcome::{Ended, Ending},
     transaction::{JobTransaction, WentSilent},
+    triage::{Triage, triage},
 };
 use crate::{
-    Provider,
     inbox::{
-        EntryId, InboxError, Reason,
-        store::{Claim, Finish, HandlerTerms, Mishap, Store},
+        EntryId, Feed, InboxError, Reason,
+        feed::{Reader, Reading},
+        history::History,
+        store::{Claim, Finish, HandlerTerms, Mark, Mishap},
     },
-    provider::parse_bytes,
+    json::RawJson,
 };
 
-/// A provider's handler, with its types erased.
-pub(super) type Route = Arc<dyn Fn(Attempt) -> BoxFuture<'static, Ended> + Send + Sync>;
+pub(super) type Handling = BoxFuture<'static, Result<(), HandlerError>>;
+/// An event handler, with its feed's types erased.
+pub(super) type EventHandler =
+    Arc<dyn Fn(&Attempt, Reading, Arc<JobTransaction>) -> Handling + Send + Sync>;
 
 pub(super) struct Attempt {
     pub(super) claim: Claim,
-    pub(super) store: Arc<Store>,
-    pub(super) settings: Settings,
+    pub(super) worker: Arc<Worker>,
     /// Whether the worker has more events waiting for a slot.
     pub(super) is_busy: Arc<AtomicBool>,
     pub(super) taken_back: CancellationToken,
 }
 
 impl Attempt {
-    pub(super) async fn run<P: Provider, F>(self, handler: Arc<impl Fn(Job<P>) -> F>) -> Ended
-    where
-        F: Future<Output = Result<(), HandlerError>>,
-    {
+    pub(super) async fn run(self) -> Ended {
         let Claim { lease, lane, key, counts, .. } = &self.claim;
-        let (source, attempt) = (&*lane.source, counts.attempts + 1);
-        let span = tracing::info_span!(
-            "webhook_job",
-            provider = P::NAME,
-            source,
-            key,
-            id = lease.id,
-            attempt
-        );
+        let (provider, source, attempt) = (self.reader().name, &*lane.source, counts.attempts + 1);
+        let span =
+            tracing::info_span!("webhook_job", provider, source, key, id = lease.id, attempt);
         let started = Instant::now();
         let mut commits_alone = false;
         let ending = loop {
-            match self.handle(&*handler, commits_alone).instrument(span.clone()).await {
+            match self.handle(commits_alone).instrument(span.clone()).await {
                 Ok(ending) => break ending,
                 Err(Mishap::SharedCommitLost) if !commits_alone => commits_alone = true,
                 Err(mishap) => break Ending::from(mishap),
             }
         };
-        metrics::histogram!("webhook_job_seconds", "provider" => P::NAME).record(started.elapsed());
-        Ended::new(&self.claim, ending, &self.settings, span)
+        metrics::histogram!("webhook_job_seconds", "provider" => provider)
+            .record(started.elapsed());
+        Ended::new(&self.claim, ending, &self.worker.settings, span)
     }
 
-    async fn handle<P: Provider, F>(
-        &self,
-        handler: &impl Fn(Job<P>) -> F,
-        commits_alone: bool,
-    ) -> Result<Ending, Mishap>
-    where
-        F: Future<Output = Result<(), HandlerError>>,
-    {
-        let claim = &self.claim;
-        let event = match parse_bytes::<P>(&claim.body) {
-            Ok(event) => event,
+    fn reader(&self) -> &Reader {
+        &self.worker.routes[&*self.claim.lane.provider].reader
+    }
+
+    async fn handle(&self, commits_alone: bool) -> Result<Ending, Mishap> {
+        let (claim, worker) = (&self.claim, &*self.worker);
+        let reading = match worker.inbox.read(self.reader(), claim.origin, &claim.body) {
+            Ok(reading) => reading,
             Err(error) => return Ok(Ending::SetAside(Reason::Unparsable, error.to_string())),
         };
-        let summary = P::summarize(&event);
-        let (labels, stage) = (self.store.labels(&summary), summary.stage);
-        if labels != claim.labels {
-            return Ok(Ending::Relabelled(labels));
+        let triage = match triage(worker, self.reader(), claim, &reading) {
+            Ok(triage) => triage,
+            Err(ending) => return Ok(ending),
+        };
+        let finish =
+            Finish { lease: claim.lease, mark: triage.mark, counts: claim.counts.after_attempt() };
+        let terms =
+            HandlerTerms { finish, timeout: worker.settings.handler_timeout, commits_alone };
+        let (transaction, begun) = JobTransaction::new(Arc::clone(&worker.inbox.0.store), terms);
+        let handling = async {
+            if let Some(handler) = &worker.on_payment
+                && let Some(payment) = self.payment(&reading, &triage, &transaction)
+            {
+                handler(payment).await?;
+            }
+            match &worker.routes[self.reader().name].handler {
+                Some(handler) if triage.is_for_handler => {
+                    handler(self, reading, Arc::clone(&transaction)).await
+                }
+                _ => Ok(()),
+            }
+        };
+        if let Err(ending) = self.supervise(handling, &transaction, begun).await {
+            return transaction.roll_back().await.map(|()| ending);
         }
-        let furthest = claim.history.iter().max_by_key(|handled| handled.rank);
-        let further =
-            furthest.filter(|furthest| stage.is_some_and(|own| own.rank() < furthest.rank));
-        if further.is_some() && !claim.is_forced && stage.is_some_and(|own| !own.moves_money()) {
-            return Ok(Ending::Superseded);
-        }
-        let finish = Finish { lease: claim.lease, stage };
-        let terms = HandlerTerms { finish, timeout: self.settings.handler_timeout, commits_alone };
-        let (transaction, begun) = JobTransaction::new(Arc::clone(&self.store), terms);
-        let job = Job {
-            event,
+        let has_committed = transaction.commit(self.is_busy.load(Ordering::Relaxed)).await?;
+        Ok(if has_committed {
+            Ending::Committed(triage.mark)
+        } else {
+            Ending::Handled(Mark { expects_no_watch: false, ..triage.mark })
+        })
+    }
+
+    fn payment(
+        &self,
+        reading: &Reading,
+        triage: &Triage,
+        transaction: &Arc<JobTransaction>,
+    ) -> Option<Payment> {
+        let (claim, watch) = (&self.claim, self.claim.watch.as_ref());
+        Some(Payment {
+            change: triage.change?,
+            provider: self.reader().name,
+            source: claim.lane.source.to_string(),
+            id: reading.id.clone()?,
+            reference: watch
+                .and_then(|watch| watch.reference.clone())
+                .or_else(|| reading.reference.clone()),
+            amount: reading.amount,
+            amount_due: watch.and_then(|watch| watch.amount),
+            is_disputed: triage.is_disputed,
+            is_watched: watch.is_some(),
+            event_id: EntryId(claim.lease.id),
+            origin: claim.origin,
+            attempt: claim.counts.attempts + 1,
+            json: RawJson::already_parsed(&String::from_utf8_lossy(&claim.body)),
+            transaction: Arc::clone(transaction),
+        })
+    }
+
+    /// `None` if `reading` is not of this feed.
+    pub(super) fn job<P: Feed>(
+        &self,
+        reading: Reading,
+        transaction: Arc<JobTransaction>,
+    ) -> Option<Job<P>> {
+        let claim = &self.claim;
+        let history = History::new(self.reader(), &claim.history);
+        Some(Job {
+            event: *reading.event?.into_any().downcast().ok()?,
             id: EntryId(claim.lease.id),
             source: claim.lane.source.to_string(),
             key: claim.key.clone(),
             attempt: claim.counts.attempts + 1,
             origin: claim.origin,
-            overtaken_by: further.map(|furthest| furthest.stage.clone()),
-            transaction: Arc::clone(&transaction),
-        };
-        if let Err(ending) = self.supervise(async { handler(job).await }, &transaction, begun).await
-        {
-            return transaction.roll_back().await.map(|()| ending);
-        }
-        let has_committed = transaction.commit(self.is_busy.load(Ordering::Relaxed)).await?;
-        Ok(if has_committed { Ending::Committed } else { Ending::Handled(stage) })
+            overtaken_by: reading
+                .stage
+                .and_then(|own| history.overtaker(own))
+                .map(|event| event.stage.clone()),
+            furthest_stage: history.furthest().map(|event| event.stage.clone()),
+            transaction,
+        })
     }
 
     /// Runs a handler, and cancels it when it may not go on.
@@ -123,7 +167,8 @@ impl Attempt {
         transaction: &JobTransaction,
         begun: oneshot::Receiver<WentSilent>,
     ) -> Result<(), Ending> {
-        let Settings { handler_timeout, sqlite_transaction_limit: limit, .. } = self.settings;
+        let Settings { handler_timeout, sqlite_transaction_limit: limit, .. } =
+            self.worker.settings;
         let transaction_expires = async {
             let Ok(went_silent) = begun.await else { return pending().await };
             if transaction.blocks_writers() {

@@ -19,6 +19,7 @@ use crate::inbox::{
 const LANES_AT_ONCE: usize = 64;
 /// How many events to look at after a step that could only park.
 const WIDE_SCAN: usize = 256;
+const HEARTBEAT: Duration = Duration::from_secs(10);
 const MAX_SETTLED_AT_ONCE: usize = 512;
 
 /// What the worker asks of a step.
@@ -53,6 +54,8 @@ pub(super) struct Clerk {
     lanes_expire_at: Instant,
     scans_wide: bool,
     recover_at: Instant,
+    greet_at: Instant,
+    beat_at: Instant,
     sweep: SweepCursor,
 }
 
@@ -67,6 +70,8 @@ impl Clerk {
             lanes_expire_at: Instant::now(),
             scans_wide: false,
             recover_at: Instant::now(),
+            greet_at: Instant::now(),
+            beat_at: Instant::now(),
             sweep: SweepCursor::default(),
         }
     }
@@ -104,6 +109,9 @@ impl Clerk {
             self.recover(store).await?;
             self.recover_at =
                 Instant::now() + settings.poll_interval.saturating_mul(4).min(settings.lease / 6);
+        }
+        if Instant::now() >= self.beat_at {
+            self.beat(store).await;
         }
         if orders.appetite.is_some() || !self.to_wake.is_empty() {
             self.claim(store, orders.appetite, report).await?;
@@ -153,6 +161,23 @@ impl Clerk {
         Ok(())
     }
 
+    /// Tells health that this worker is alive. Nothing else depends on it.
+    async fn beat(&mut self, store: &Store) {
+        let sources = self
+            .worker
+            .sources
+            .as_ref()
+            .map_or(vec![""], |names| names.iter().map(|name| &**name).collect());
+        let providers = self.worker.routes.keys();
+        let served: Vec<_> = providers
+            .flat_map(|provider| sources.iter().map(|source| (*provider, *source)))
+            .collect();
+        for batch in served.chunks(MAX_SETTLED_AT_ONCE) {
+            _ = store.note_worker(batch).await;
+        }
+        self.beat_at = Instant::now() + HEARTBEAT;
+    }
+
     async fn claim(
         &mut self,
         store: &Store,
@@ -161,6 +186,9 @@ impl Clerk {
     ) -> Result<(), InboxError> {
         let mut claiming = store.begin_claiming().await?;
         claiming.wake(&self.to_wake).await?;
+        if Instant::now() >= self.greet_at && !claiming.greet_watches().await? {
+            self.greet_at = Instant::now() + self.worker.settings.poll_interval / 2;
+        }
         let (mut plan, has_old_lanes) = (Plan::default(), self.has_fresh_lanes());
         if let Some(appetite) = appetite {
             if !has_old_lanes {

@@ -25,13 +25,13 @@ use crate::inbox::store::{Claim, Lane, Lease};
 
 /// A worker claims ahead as many events as it ended in this time, so a slow one claims none.
 const AHEAD_TIME: Duration = Duration::from_millis(250);
-const MAX_AHEAD: usize = 256;
+const MAX_AHEAD: usize = 512;
 const MAX_AHEAD_BYTES: usize = 16 * 1024 * 1024;
 /// An event that has not started by then is put back, for a worker that has room.
 const MAX_QUEUED_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Holdings {
-    worker: Worker,
+    worker: Arc<Worker>,
     slots: Slots,
     queued: BTreeMap<Lane, VecDeque<Queued>>,
     running: HashMap<task::Id, Running>,
@@ -57,7 +57,7 @@ struct Running {
 }
 
 impl Holdings {
-    pub(super) fn new(worker: Worker) -> Self {
+    pub(super) fn new(worker: Arc<Worker>) -> Self {
         Self {
             slots: Slots::new(worker.settings.concurrency, worker.routes.len()),
             worker,
@@ -135,13 +135,13 @@ impl Holdings {
             is_alone: claim.counts.crashes >= CRASHES_TO_ISOLATE,
             take_back: CancellationToken::new(),
         };
-        let task = self.tasks.spawn(self.worker.routes[&*running.lane.provider](Attempt {
+        let attempt = Attempt {
             claim,
-            store: Arc::clone(&self.worker.inbox.0.store),
-            settings: self.worker.settings,
+            worker: Arc::clone(&self.worker),
             is_busy: Arc::clone(&self.is_busy),
             taken_back: running.take_back.clone(),
-        }));
+        };
+        let task = self.tasks.spawn(attempt.run());
         self.slots.take(&running.lane);
         self.running.insert(task.id(), running);
     }

@@ -3,18 +3,15 @@
 use std::{fmt, sync::Arc};
 
 use super::{Transaction, transaction::JobTransaction};
-use crate::{
-    Provider,
-    inbox::{EntryId, InboxError, Origin},
-};
+use crate::inbox::{EntryId, Feed, InboxError, Origin};
 
 /// A stored event, as a handler gets it.
 ///
 /// What the handler writes in the job's transaction happens exactly once. Anything else that it
-/// does happens **at least** once. And "once" is per event, not per payment: a charge can be paid
-/// again after a dispute, so key fulfilment by the resource.
+/// does happens **at least** once. And "once" is per event: to act once per payment, use
+/// [`on_payment`](super::Worker::on_payment).
 #[non_exhaustive]
-pub struct Job<P: Provider> {
+pub struct Job<P: Feed> {
     /// The event.
     pub event: P::Event,
     /// Its number in the inbox.
@@ -27,13 +24,16 @@ pub struct Job<P: Provider> {
     pub attempt: u32,
     /// Whether it was delivered or polled.
     pub origin: Origin,
-    /// Set if the event is late: the furthest stage of its resource that was already handled,
-    /// such as `refunded`. Record the money that it moves, but do not undo that stage.
+    /// Set if the event is late: the further stage that was handled first, such as `refunded`.
+    /// Record the money that it moves, but do not undo that stage. An event that moves money is
+    /// late only after another that does, so a dispute makes none late.
     pub overtaken_by: Option<String>,
+    /// The furthest stage of its resource that was handled, of any kind.
+    pub furthest_stage: Option<String>,
     pub(super) transaction: Arc<JobTransaction>,
 }
 
-impl<P: Provider> Job<P> {
+impl<P: Feed> Job<P> {
     /// Whether a further event of the same resource was handled first.
     pub fn is_late(&self) -> bool {
         self.overtaken_by.is_some()
@@ -56,7 +56,7 @@ impl<P: Provider> Job<P> {
     }
 }
 
-impl<P: Provider> fmt::Debug for Job<P> {
+impl<P: Feed> fmt::Debug for Job<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job")
             .field("event", &self.event)

@@ -6,14 +6,17 @@ mod handler_error;
 mod holdings;
 mod job;
 mod outcome;
+mod payment;
 mod run;
 mod schedule;
 mod transaction;
+mod triage;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    any::TypeId,
+    collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
-    future::pending,
+    future::{pending, ready},
     sync::Arc,
     time::Duration,
 };
@@ -21,15 +24,15 @@ use std::{
 use futures_util::FutureExt;
 pub use handler_error::HandlerError;
 pub use job::Job;
+pub use payment::Payment;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub use transaction::Transaction;
 
 use self::{
-    attempt::{Attempt, Route},
+    attempt::{EventHandler, Handling},
     run::{Run, Until},
 };
-use super::{Inbox, InboxError};
-use crate::Provider;
+use super::{Feed, Inbox, InboxError, Reader};
 
 /// Gives each stored event to its provider's handler, until the handler succeeds or the event is dead.
 ///
@@ -40,8 +43,17 @@ use crate::Provider;
 pub struct Worker {
     inbox: Inbox,
     routes: BTreeMap<&'static str, Route>,
+    on_payment: Option<Arc<dyn Fn(Payment) -> Handling + Send + Sync>>,
+    /// More than one shows a misunderstanding: that each provider has a payment handler of its own.
+    payment_handlers: HashSet<TypeId>,
     sources: Option<BTreeSet<Arc<str>>>,
     settings: Settings,
+}
+
+#[derive(Clone)]
+struct Route {
+    reader: Reader,
+    handler: Option<EventHandler>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +68,7 @@ struct Settings {
     lease: Duration,
     poll_interval: Duration,
     shutdown_grace: Duration,
+    only_watched: bool,
 }
 
 impl Worker {
@@ -72,22 +85,74 @@ impl Worker {
             lease: Duration::from_secs(15),
             poll_interval: Duration::from_millis(250),
             shutdown_grace: Duration::from_secs(20),
+            only_watched: false,
         };
-        Self { inbox: inbox.clone(), routes: BTreeMap::new(), sources: None, settings }
+        Self {
+            inbox: inbox.clone(),
+            routes: BTreeMap::new(),
+            on_payment: None,
+            payment_handlers: HashSet::new(),
+            sources: None,
+            settings,
+        }
+    }
+
+    /// Sets the one handler of payments, for every provider whose crate is in your program. It
+    /// hears of each [`Change`](crate::payment::Change) once for a payment, whatever arrives and
+    /// however.
+    ///
+    /// Events that change no payment are done with no call, unless [`handle`](Self::handle) is set
+    /// too. Where both have an event, this one runs first, in the same transaction.
+    pub fn on_payment<H, F>(mut self, handler: H) -> Self
+    where
+        H: Fn(Payment) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<(), HandlerError>> + Send + 'static,
+    {
+        for &reader in Reader::linked() {
+            self.routes.entry(reader.name).or_insert(Route { reader, handler: None });
+        }
+        self.payment_handlers.insert(TypeId::of::<H>());
+        self.on_payment = Some(Arc::new(move |payment| handler(payment).boxed()));
+        self
+    }
+
+    /// As [`on_payment`](Self::on_payment), giving the handler a clone of `state` with each payment.
+    pub fn on_payment_with<S, F>(
+        self,
+        state: S,
+        handler: impl Fn(S, Payment) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<(), HandlerError>> + Send + 'static,
+    {
+        self.on_payment(move |payment| handler(state.clone(), payment))
+    }
+
+    /// Acts only on [watched](Inbox::watch) payments. Another's event is held until its payment is
+    /// watched or it is released, and so is a Fluxis test delivery that looks like one.
+    pub fn only_watched(mut self) -> Self {
+        self.settings.only_watched = true;
+        self
     }
 
     /// Sets the handler of one provider's events, from all its sources. The job's type names the
     /// provider, as in `|job: novex::Job| async move { ... }`.
     pub fn handle<P, F>(mut self, handler: impl Fn(Job<P>) -> F + Send + Sync + 'static) -> Self
     where
-        P: Provider,
+        P: Feed,
         F: Future<Output = Result<(), HandlerError>> + Send + 'static,
     {
-        let handler = Arc::new(handler);
-        self.routes.insert(
-            P::NAME,
-            Arc::new(move |attempt: Attempt| attempt.run(Arc::clone(&handler)).boxed()),
-        );
+        let handler: EventHandler = Arc::new(move |attempt, reading, transaction| {
+            match attempt.job(reading, transaction) {
+                Some(job) => handler(job).boxed(),
+                None => ready(Err(HandlerError::give_up(
+                    "the feed's reader gave an event of another type",
+                )))
+                .boxed(),
+            }
+        });
+        self.routes.insert(P::READER.name, Route { reader: P::READER, handler: Some(handler) });
         self
     }
 
@@ -100,7 +165,7 @@ impl Worker {
     ) -> Self
     where
         S: Clone + Send + Sync + 'static,
-        P: Provider,
+        P: Feed,
         F: Future<Output = Result<(), HandlerError>> + Send + 'static,
     {
         self.handle(move |job| handler(state.clone(), job))
@@ -194,7 +259,11 @@ impl Worker {
 
     /// For tests and batch jobs: handles every event that is due, and returns. Retries stay waiting.
     pub async fn run_until_idle(&self) -> Result<(), InboxError> {
-        self.clone().drive(Until::Idle, pending::<()>()).await
+        self.run_until_idle_or(pending::<()>()).await
+    }
+
+    pub(crate) async fn run_until_idle_or(&self, shutdown: impl Future) -> Result<(), InboxError> {
+        self.clone().drive(Until::Idle, shutdown).await
     }
 
     /// For tests: as [`run_until_idle`](Self::run_until_idle), treating waiting retries as due,
@@ -218,6 +287,11 @@ impl Worker {
     async fn drive(self, until: Until, shutdown: impl Future) -> Result<(), InboxError> {
         if self.routes.is_empty() {
             return Err(InboxError::NoHandler);
+        }
+        if self.payment_handlers.len() > 1 {
+            return Err(InboxError::Unsupported(
+                "`on_payment` was given two handlers: one serves every provider, and can match on `payment.provider`",
+            ));
         }
         let inbox = self.inbox.clone();
         if inbox.0.closing.is_cancelled() {

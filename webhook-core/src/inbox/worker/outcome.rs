@@ -6,12 +6,9 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tracing::Span;
 
 use super::{HandlerError, Settings, handler_error::Remedy};
-use crate::{
-    Stage,
-    inbox::{
-        Reason,
-        store::{Claim, Counts, Labels, Next, Outcome, Resource},
-    },
+use crate::inbox::{
+    Reason,
+    store::{Claim, Counts, Labels, Mark, Next, Outcome, Resource},
 };
 
 const OUTAGE_DELAYS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
@@ -21,9 +18,9 @@ const FREE_INTERRUPTIONS: u32 = 500;
 /// How an attempt ended.
 pub(super) enum Ending {
     /// Done, and marked so in the handler's transaction.
-    Committed,
+    Committed(Mark),
     /// Done, with no transaction.
-    Handled(Option<Stage>),
+    Handled(Mark),
     Superseded,
     Failed(HandlerError),
     SetAside(Reason, String),
@@ -45,7 +42,7 @@ pub(super) struct Ended {
 
 impl Ended {
     pub(super) fn new(claim: &Claim, ending: Ending, settings: &Settings, span: Span) -> Self {
-        let is_recorded = matches!(ending, Ending::Committed);
+        let is_recorded = matches!(ending, Ending::Committed(_));
         let (name, next, counts, error) = decide(claim, ending, settings);
         Self {
             outcome: Outcome { lease: claim.lease, next, counts, error },
@@ -64,7 +61,14 @@ impl Ended {
             .increment(1);
         // The error's text stays in the inbox: a handler may have put personal data in it.
         let span = &self.span;
+        if let Next::Done(Mark { change: Some(Some(change)), .. }) = self.outcome.next {
+            let provider = Arc::clone(&self.provider);
+            metrics::counter!("webhook_payment_changes_total", "provider" => provider, "change" => change.as_str()).increment(1);
+        }
         match (&self.outcome.next, self.name) {
+            (Next::Done(Mark { reason: Some(reason), .. }), _) => {
+                tracing::error!(parent: span, %reason, "the event is done, and a person should look at its payment");
+            }
             (Next::SetAside(reason), state) => {
                 tracing::error!(parent: span, %reason, "the event is {state}; the inbox has its last error");
             }
@@ -83,12 +87,13 @@ fn decide(
 ) -> (&'static str, Next, Counts, Option<String>) {
     let before = claim.counts;
     let survived = Counts { crashes: 0, interruptions: 0, ..before };
-    let attempted = Counts { attempts: before.attempts + 1, ..survived };
+    let attempted = before.after_attempt();
     let set_aside =
         |reason: Reason, error| (reason.state().as_str(), Next::SetAside(reason), attempted, error);
     let HandlerError { remedy, text } = match ending {
-        Ending::Committed => return ("done", Next::Done(None), attempted, None),
-        Ending::Handled(stage) => return ("done", Next::Done(stage), attempted, None),
+        Ending::Committed(mark) | Ending::Handled(mark) => {
+            return ("done", Next::Done(mark), attempted, None);
+        }
         Ending::Superseded => return ("superseded", Next::Superseded, survived, None),
         Ending::SetAside(reason, detail) => return set_aside(reason, Some(detail)),
         Ending::Cancelled if claim.lane.is_retry => {

@@ -1,6 +1,6 @@
 //! The worker's loop: it keeps the handlers fed while the clerk's steps go on beside them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{
     FutureExt,
@@ -54,7 +54,7 @@ pub(super) struct Run {
 impl Run {
     pub(super) fn new(worker: Worker, until: Until, stop: CancellationToken) -> Self {
         Self {
-            holdings: Holdings::new(worker.clone()),
+            holdings: Holdings::new(Arc::new(worker.clone())),
             clerk: Some(Box::new(Clerk::new(worker.clone()))),
             worker,
             until,

@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     super::{
-        Finish,
+        Finish, Lease,
         driver::{HandlerTerms, HandlerTransaction, Mishap},
     },
     Postgres,
@@ -150,13 +150,14 @@ impl PgHandlerTransaction {
 
     /// Its values are numbers and our own names, so none needs a parameter.
     fn finish_script(&self) -> String {
-        let Finish { lease, stage } = self.terms.finish;
-        let stage = stage
-            .map_or("NULL, NULL".into(), |stage| format!("'{}', {}", stage.name(), stage.rank()));
-        let schema = &self.driver.dialect.schema;
+        let Finish { lease: Lease { id, token }, mark, .. } = self.terms.finish;
+        let name = |name: Option<&str>| name.map_or("NULL".into(), |name| format!("'{name}'"));
+        let [stage, change, reason] =
+            [mark.stage_name(), mark.change_name(), mark.reason_name()].map(name);
+        let rank = mark.rank().map_or("NULL".into(), |rank| rank.to_string());
         format!(
-            "RELEASE webhook_job;CALL {schema}webhook_inbox_finish({}, {}, {stage}, NULL);COMMIT",
-            lease.id, lease.token
+            "RELEASE webhook_job;CALL {}webhook_inbox_finish({id},{token},{stage},{rank},{change},{reason},{});COMMIT",
+            self.driver.dialect.schema, mark.expects_no_watch
         )
     }
 

@@ -9,7 +9,9 @@ use std::{any::Any, borrow::Cow, fmt::Write, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, join_all};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgPool, postgres::PgPoolOptions};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, PgConnection, PgPool, postgres::PgPoolOptions,
+};
 use tokio::sync::{Semaphore, watch};
 
 use self::{
@@ -20,12 +22,12 @@ use self::{
 };
 use super::{
     Store,
-    driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, Session},
+    driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, OTHER_DATABASE, Session},
     idle::Idle,
     schema,
-    sql::Query,
+    sql::{Query, Rows},
 };
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, SqlConnection};
 
 const DIALECT: Dialect = Dialect {
     name: "PostgreSQL",
@@ -44,6 +46,19 @@ const DIALECT: Dialect = Dialect {
     any_end: "))",
     is_indexed: "true",
 };
+
+/// Those that the inbox writes to.
+const TABLES: [&str; 9] = [
+    "webhook_inbox",
+    "webhook_inbox_totals",
+    "webhook_payments",
+    "webhook_notes",
+    "webhook_installation",
+    "webhook_sources",
+    "webhook_leaks",
+    "webhook_refusals",
+    "webhook_audit",
+];
 
 struct Postgres {
     dialect: Dialect,
@@ -135,6 +150,17 @@ impl Driver for Postgres {
         Ok(Box::new(PgSession::new(connection, &self)))
     }
 
+    async fn fetch_on(
+        &self,
+        connection: &mut dyn SqlConnection,
+        query: &Query<'_>,
+    ) -> Result<Rows, InboxError> {
+        let connection: &mut PgConnection =
+            (connection as &mut dyn Any).downcast_mut().ok_or(OTHER_DATABASE)?;
+        let rows = connection.fetch_all(session::statement(query, &self.dialect)).await?;
+        Ok(rows.into_iter().map(|row| Box::new(row) as _).collect())
+    }
+
     async fn check_rights(&self, session: &mut dyn Session) -> Result<(), InboxError> {
         const MISSING: &str = "
             WITH needed (object, privilege) AS (?), inbox (schema) AS (SELECT ?)
@@ -144,7 +170,7 @@ impl Driver for Postgres {
             SELECT 'USAGE ON SEQUENCE ' || sequence, quote_ident(current_user)
             FROM inbox, pg_get_serial_sequence(schema || 'webhook_inbox', 'id') AS sequence
             WHERE NOT has_sequence_privilege(sequence, 'USAGE, UPDATE')";
-        let needed = ["webhook_inbox", "webhook_inbox_totals"].into_iter().flat_map(|table| {
+        let needed = TABLES.into_iter().flat_map(|table| {
             ["SELECT", "INSERT", "UPDATE"].map(|privilege| [table.into(), privilege.into()])
         });
         let query = Query::new(MISSING).table(needed).bind(&*self.dialect.schema);

@@ -14,14 +14,16 @@ use std::{
 };
 
 use async_trait::async_trait;
-use sqlx::{Connection, Executor, SqliteConnection};
+use futures_util::FutureExt;
+use sqlx::{AssertSqlSafe, Connection, Executor, SqliteConnection};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{
     super::{
-        Finish,
+        Finish, Next, Outcome,
         driver::{HandlerTerms, HandlerTransaction, Mishap},
         idle::Idle,
+        settle::settlement,
         sql::Query,
     },
     Sqlite,
@@ -29,10 +31,7 @@ use super::{
     session::{CHECKPOINT_RARELY, POLL_QUICKLY, fetch, fetch_when_free},
     turn::Turn,
 };
-use crate::{
-    Stage,
-    inbox::{InboxError, state::Transition},
-};
+use crate::inbox::{InboxError, error::Cause};
 
 /// No handler joins a commit that is older, since acknowledgements are waiting for it.
 const JOINABLE: Duration = Duration::from_millis(10);
@@ -51,13 +50,15 @@ struct SharedCommit {
     takes_more: bool,
     /// Empty while a handler has it, and for good once the commit has ended or is lost.
     writer: std::sync::Mutex<Option<Writer>>,
-    result: OnceLock<Result<(), InboxError>>,
+    result: OnceLock<Result<(), Mishap>>,
 }
 
 struct Writer {
     held: HandlerConnection,
     /// How many handlers have had it.
     users: usize,
+    /// The events of those who succeeded, to be marked done at the commit.
+    done: Vec<Outcome>,
     _turn: Turn,
 }
 
@@ -78,36 +79,28 @@ pub(super) struct SqliteHandlerTransaction {
     commit: Arc<SharedCommit>,
     front: OwnedMutexGuard<Weak<SharedCommit>>,
     driver: Arc<Sqlite>,
+    finish: Finish,
 }
 
 pub(super) async fn begin(
     driver: Arc<Sqlite>,
     terms: HandlerTerms,
 ) -> Result<SqliteHandlerTransaction, InboxError> {
-    // Marking first costs no further call, and a failure of the handler rolls it back too.
-    const ENTER: &str = "
-        RELEASE webhook_job; SAVEPOINT webhook_job;
-        UPDATE webhook_inbox SET state = 'done', finished_at = {now}, lease_ends_at = NULL, attempts = attempts + 1,
-            stage = COALESCE(?, stage), stage_rank = COALESCE(?, stage_rank)
-        WHERE id = ? AND lease_token = ? AND state IN {from} RETURNING id";
-
     let mut front = Arc::clone(&driver.handlers.queue).lock_owned().await;
     let (commit, mut writer) = match driver.join(front.upgrade(), terms).await {
         Some(joined) => joined,
         None => driver.open_commit(terms).await?,
     };
     *front = Arc::downgrade(&commit);
-    let Finish { lease, stage } = terms.finish;
-    let enter = Query::making(Transition::SETTLE, ENTER);
-    let enter = enter.bind(stage.map(Stage::name)).bind(stage.map(Stage::rank));
-    if fetch(&mut writer.held.sqlite, &enter.bind(lease.id).bind(lease.token)).await?.is_empty() {
-        commit.put(writer);
-        return Err(InboxError::NoTransaction(
-            "the lease ran out, and the event is another worker's now",
-        ));
-    }
     writer.users += 1;
-    Ok(SqliteHandlerTransaction { writer, commit, front, driver })
+    // The connection's thread takes statements in order, so waiting for this one would only cost a
+    // second trip to it. Nothing rests on that: a rollback that finds no such savepoint ends it all.
+    _ = writer
+        .held
+        .sqlite
+        .execute(sqlx::query(AssertSqlSafe(format!("SAVEPOINT job_{}", writer.users))))
+        .now_or_never();
+    Ok(SqliteHandlerTransaction { writer, commit, front, driver, finish: terms.finish })
 }
 
 impl Sqlite {
@@ -133,7 +126,7 @@ impl Sqlite {
             None => self.connect_for_handlers().await?,
         };
         let _turn = self.turns.yielding().await;
-        let begin = Query::new("BEGIN IMMEDIATE; SAVEPOINT webhook_job");
+        let begin = Query::new("BEGIN IMMEDIATE");
         fetch_when_free(&mut held.sqlite, &begin, BUSY_TIMEOUT).await?;
         held.flags.has_rolled_back.store(false, Relaxed);
         let commit = SharedCommit {
@@ -142,25 +135,40 @@ impl Sqlite {
             writer: None.into(),
             result: OnceLock::new(),
         };
-        Ok((Arc::new(commit), Writer { held, users: 0, _turn }))
+        Ok((Arc::new(commit), Writer { held, users: 0, done: Vec::new(), _turn }))
     }
 
     /// Commits, unless that is done or lost. The caller is at the front of the queue.
     async fn end(&self, commit: &SharedCommit) {
-        let Some(Writer { mut held, users, _turn }) = commit.take() else { return };
-        held.flags.may_commit.store(true, Relaxed);
-        let committed =
-            fetch_when_free(&mut held.sqlite, &Query::new("COMMIT"), BUSY_TIMEOUT).await;
-        held.flags.may_commit.store(false, Relaxed);
-        match committed.and_then(|_| self.file.check()) {
+        let Some(mut writer) = commit.take() else { return };
+        match self.mark_and_commit(&mut writer).await {
             Ok(()) => {
-                self.handlers.idle.put(held);
+                self.handlers.idle.put(writer.held);
                 _ = commit.result.set(Ok(()));
             }
             // It may be any one handler's doing, as with a deferred foreign key.
-            Err(error) if users > 1 && !error.cause().is_outage() => {}
-            Err(error) => _ = commit.result.set(Err(error)),
+            Err(Mishap::Refused(_) | Mishap::LeaseLost) if writer.users > 1 => {}
+            Err(mishap) => _ = commit.result.set(Err(mishap)),
         }
+    }
+
+    async fn mark_and_commit(&self, Writer { held, done, .. }: &mut Writer) -> Result<(), Mishap> {
+        let mishap = |error: InboxError| match error.cause() {
+            Cause::Data => Mishap::Refused(error),
+            _ => Mishap::Outage(error),
+        };
+        if !done.is_empty() {
+            let mark = settlement(done.iter().map(|outcome| (outcome, None)));
+            if fetch(&mut held.sqlite, &mark).await.map_err(mishap)?.len() < done.len() {
+                return Err(Mishap::LeaseLost);
+            }
+        }
+        // A statement that a handler left running may have ended the transaction only now.
+        held.flags.may_commit.store(!held.flags.has_rolled_back.load(Relaxed), Relaxed);
+        let committed =
+            fetch_when_free(&mut held.sqlite, &Query::new("COMMIT"), BUSY_TIMEOUT).await;
+        held.flags.may_commit.store(false, Relaxed);
+        committed.and_then(|_| self.file.check()).map_err(mishap)
     }
 
     /// A pool of one runs the application's `after_connect`, and takes nothing from its pool.
@@ -200,8 +208,8 @@ impl Sqlite {
 
 impl SqliteHandlerTransaction {
     /// Lets the handlers who are waiting write, and then sees to the commit.
-    async fn step_back(self) -> Option<Result<(), InboxError>> {
-        let Self { writer, commit, front, driver } = self;
+    async fn step_back(self) -> Option<Result<(), Mishap>> {
+        let Self { writer, commit, front, driver, .. } = self;
         commit.put(writer);
         drop(front);
         let _front = driver.handlers.queue.lock().await;
@@ -216,23 +224,22 @@ impl HandlerTransaction for SqliteHandlerTransaction {
         &mut self.writer.held.sqlite
     }
 
-    async fn commit(self: Box<Self>, _: bool) -> Result<(), Mishap> {
+    async fn commit(mut self: Box<Self>, _: bool) -> Result<(), Mishap> {
         if self.writer.held.flags.has_rolled_back.load(Relaxed) {
             return Err(Mishap::Refused(InboxError::NoTransaction(
                 "a statement of the handler's ended it, and nothing was committed",
             )));
         }
-        match self.step_back().await {
-            Some(Ok(())) => Ok(()),
-            Some(Err(error)) if error.cause().is_outage() => Err(Mishap::Outage(error)),
-            Some(Err(error)) => Err(Mishap::Refused(error)),
-            None => Err(Mishap::SharedCommitLost),
-        }
+        let Finish { lease, mark, counts } = self.finish;
+        self.writer.done.push(Outcome { lease, next: Next::Done(mark), counts, error: None });
+        self.step_back().await.unwrap_or(Err(Mishap::SharedCommitLost))
     }
 
     /// If the savepoint cannot be reached, dropping the connection ends it all.
     async fn roll_back(mut self: Box<Self>) -> Result<(), Mishap> {
-        let roll_back = self.writer.held.sqlite.execute("ROLLBACK TO webhook_job");
+        let roll_back =
+            sqlx::query(AssertSqlSafe(format!("ROLLBACK TO job_{}", self.writer.users)));
+        let roll_back = self.writer.held.sqlite.execute(roll_back);
         if let Ok(Ok(_)) = tokio::time::timeout(ROLLING_BACK, roll_back).await {
             self.step_back().await;
         }

@@ -17,10 +17,11 @@ use sqlx::{
 use self::{file::File, handler::Handlers, session::SqliteSession, turn::Turns};
 use super::{
     Store,
-    driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, Purpose, Session},
+    driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, OTHER_DATABASE, Purpose, Session},
     schema,
+    sql::{Query, Rows},
 };
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, SqlConnection};
 
 static DIALECT: Dialect = Dialect {
     name: "SQLite",
@@ -103,6 +104,15 @@ impl Driver for Sqlite {
         self.file.check()?;
         let connection = self.file.options.connect().await?;
         Ok(Box::new(SqliteSession::new(connection, self).await?))
+    }
+
+    async fn fetch_on(
+        &self,
+        connection: &mut dyn SqlConnection,
+        query: &Query<'_>,
+    ) -> Result<Rows, InboxError> {
+        session::fetch((connection as &mut dyn Any).downcast_mut().ok_or(OTHER_DATABASE)?, query)
+            .await
     }
 
     async fn wait_for_turn(&self, purpose: Purpose) -> Option<Box<dyn Send + Sync>> {

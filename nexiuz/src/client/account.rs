@@ -1,0 +1,52 @@
+//! Nexiuz's part in catching up and in the care of endpoints.
+
+use webhook_core::{
+    inbox::{Feed, Reader},
+    source::{Account, Recovery, Round, SourceError},
+};
+
+use super::{Client, EndpointId};
+use crate::{Created, EndpointInfo, Endpoints, Error, ErrorKind, Nexiuz, async_trait};
+
+webhook_core::register_account!(Client, "NEXIUZ_API_TOKEN");
+
+#[async_trait]
+impl Account for Client {
+    type Provider = Nexiuz;
+
+    const ROTATES_IN_PLACE: bool = true;
+    const MAX_ENDPOINTS: Option<usize> = Some(10);
+
+    async fn rotate(&self, id: &EndpointId) -> Result<Created, Error> {
+        self.rotate_secret(id).await
+    }
+}
+
+/// Nexiuz has no route to look a Pix up, and sends a failed delivery again when asked.
+#[async_trait]
+impl Recovery for Client {
+    fn reader(&self) -> Reader {
+        Nexiuz::READER
+    }
+
+    async fn survey(&self, round: &mut Round) -> Result<(), SourceError> {
+        let mut first_failure = None;
+        for endpoint in self.endpoints().to_vec().await? {
+            if !endpoint.is_active() || !round.is_ours(&endpoint.url) {
+                continue;
+            }
+            for delivery in self.failed_deliveries(&endpoint.id).await? {
+                match self.retry_delivery(&endpoint.id, &delivery).await {
+                    Ok(()) => round.retried(),
+                    Err(error) if error.kind() == ErrorKind::RateLimit => return Err(error.into()),
+                    Err(error) => {
+                        _ = first_failure.get_or_insert(
+                            error.context(&format!("delivery {:?}", delivery.as_str())),
+                        )
+                    }
+                }
+            }
+        }
+        first_failure.map_or(Ok(()), |error| Err(error.into()))
+    }
+}

@@ -1,0 +1,171 @@
+//! Reading stored bodies, with the provider's types erased.
+
+use std::{any::Any, fmt::Debug};
+
+use rust_decimal::Decimal;
+
+use super::{Inbox, Origin, report, store::Labels};
+use crate::{
+    Provider, Stage, Summary,
+    json::{Layout, ParseError},
+};
+
+/// A kind of event that the inbox stores, and that a [`Job`](super::Job) carries. Every provider
+/// is one, and so is anything else that a provider's crate fetches for a handler.
+pub trait Feed: 'static {
+    /// What a job's `event` is.
+    type Event: Debug + Send + Sync + 'static;
+    /// How to read one.
+    const READER: Reader;
+}
+
+impl<P: Provider> Feed for P {
+    type Event = P::Event;
+    const READER: Reader = Reader {
+        name: P::NAME,
+        stages: P::STAGES,
+        layout: P::LAYOUT,
+        key: |body| P::event_key(None, body),
+        parse: |json| Ok(Box::new(EventOf::<P>(P::parse(json)?))),
+    };
+}
+
+/// How to read one [`Feed`]'s bodies.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    pub(crate) name: &'static str,
+    stages: &'static [Stage],
+    pub(crate) layout: Layout,
+    pub(crate) key: fn(&[u8]) -> Option<String>,
+    parse: fn(&str) -> Result<Box<dyn AnyEvent>, ParseError>,
+}
+
+// Each provider's crate submits its reader, so that one payment handler can serve all that are
+// in the program without naming them.
+inventory::collect!(Reader);
+
+/// A parsed event of any feed.
+pub trait AnyEvent: Send + Sync {
+    /// What code that knows no provider needs to know about it.
+    fn summary(&self) -> Summary<'_>;
+    /// The feed's `Event`.
+    fn into_any(self: Box<Self>) -> Box<dyn Any>;
+}
+
+struct EventOf<P: Provider>(P::Event);
+
+impl<P: Provider> AnyEvent for EventOf<P> {
+    fn summary(&self) -> Summary<'_> {
+        P::summarize(&self.0)
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        Box::new(self.0)
+    }
+}
+
+impl Reader {
+    /// For a feed that is not a provider's webhooks. `key` gives what tells a body from others.
+    pub const fn new(
+        name: &'static str,
+        key: fn(&[u8]) -> Option<String>,
+        parse: fn(&str) -> Result<Box<dyn AnyEvent>, ParseError>,
+    ) -> Self {
+        Self { name, stages: &[], layout: Layout::of(name), key, parse }
+    }
+
+    /// The providers whose crates are in this program.
+    pub(crate) fn linked() -> impl Iterator<Item = &'static Self> {
+        inventory::iter::<Self>.into_iter()
+    }
+
+    /// The stage that was stored with this name and rank.
+    pub(crate) fn stage(&self, name: &str, rank: i64) -> Option<Stage> {
+        self.all_stages().find_map(|stage| stage.as_stored(name, rank))
+    }
+
+    pub(crate) fn all_stages(&self) -> impl Iterator<Item = Stage> {
+        self.stages.iter().chain(&report::STAGES).copied()
+    }
+}
+
+/// What a body says.
+pub(crate) struct Reading {
+    /// `None` for a payment that the application reported.
+    pub(super) event: Option<Box<dyn AnyEvent>>,
+    pub(crate) labels: Labels,
+    pub(crate) stage: Option<Stage>,
+    /// The payment's id and reference in full, which their labels may not be.
+    pub(super) id: Option<String>,
+    pub(super) reference: Option<String>,
+    pub(super) amount: Option<Decimal>,
+    pub(super) is_test: bool,
+}
+
+impl Inbox {
+    /// Says where a provider's events keep a payment's id, reference and amount, for one that
+    /// does not publish that: `inbox.set_layout(nexiuz::layout().id("data.object.txid"))`.
+    ///
+    /// Call it before receiving, in every process, and keep the id's path once payments have been
+    /// handled: they are known by it.
+    pub fn set_layout(&self, layout: Layout) {
+        self.0.layouts.send_modify(|layouts| _ = layouts.insert(layout.provider, layout));
+    }
+
+    /// The user's layout, or else the provider's.
+    pub(crate) fn layout(&self, reader: &Reader) -> Layout {
+        self.0.layouts.borrow().get(reader.name).copied().unwrap_or(reader.layout)
+    }
+
+    pub(crate) fn read(
+        &self,
+        reader: &Reader,
+        origin: Origin,
+        body: &[u8],
+    ) -> Result<Reading, ParseError> {
+        let json = str::from_utf8(body).map_err(|_| ParseError::NotUtf8)?;
+        if origin == Origin::Reported {
+            return Ok(self.reading(&report::parse(json)?.summary()));
+        }
+        let event = (reader.parse)(json)?;
+        let (summary, layout) = (event.summary(), self.layout(reader));
+        let reading = if layout == reader.layout {
+            self.reading(&summary)
+        } else {
+            let found = layout.read(body);
+            let (resource, reference) = (found.id.as_deref(), found.reference.as_deref());
+            self.reading(&Summary { resource, reference, amount: found.amount, ..summary })
+        };
+        Ok(Reading { event: Some(event), ..reading })
+    }
+
+    /// The labels that a fetched body has, or would be stored under.
+    pub(crate) fn labels_of(&self, reader: &Reader, body: &[u8]) -> Labels {
+        self.read(reader, Origin::Polled, body)
+            .map_or_else(|_| self.salvage(reader, body), |reading| reading.labels)
+    }
+
+    /// The labels of a body that does not parse, as far as they can be read.
+    pub(super) fn salvage(&self, reader: &Reader, body: &[u8]) -> Labels {
+        let found = self.layout(reader).read(body);
+        self.0.store.labels(&Summary {
+            event_type: found.event_type.as_deref().unwrap_or_default(),
+            resource: found.id.as_deref(),
+            reference: found.reference.as_deref(),
+            ..Summary::default()
+        })
+    }
+
+    fn reading(&self, summary: &Summary<'_>) -> Reading {
+        let owned = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(String::from);
+        Reading {
+            event: None,
+            labels: self.0.store.labels(summary),
+            stage: summary.stage,
+            id: owned(summary.resource),
+            reference: owned(summary.reference),
+            amount: summary.amount,
+            is_test: summary.is_test,
+        }
+    }
+}

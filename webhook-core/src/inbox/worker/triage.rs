@@ -1,0 +1,103 @@
+//! Which handlers an event is for, and what handling it will leave on record.
+
+use super::{Worker, outcome::Ending};
+use crate::{
+    inbox::{
+        Reason,
+        feed::{Reader, Reading},
+        history::History,
+        store::{Claim, Mark, Override},
+    },
+    payment::{Change, Fact, Standing},
+};
+
+const NO_ID: &str = "the event has no id to know its payment by: say where it is with `Inbox::set_layout`, and replay this";
+const NO_AMOUNT: &str = "an amount is due, and the event has none that can be read: say where it is with `Inbox::set_layout`, and replay this";
+const NO_PAYMENT_HANDLER: &str = "a reported payment is for `on_payment`, which this worker lacks";
+const LEAKED: &str =
+    "it came after its secret had leaked: release it only if the provider shows it too";
+const UNWATCHED: &str =
+    "the worker acts only on watched payments: watch this one, or release the event";
+
+pub(super) struct Triage {
+    /// What the payment handler is to hear of.
+    pub(super) change: Option<Change>,
+    pub(super) is_disputed: bool,
+    /// Whether the event handler is to get it.
+    pub(super) is_for_handler: bool,
+    pub(super) mark: Mark,
+}
+
+/// Fails with the attempt's ending if no handler is to run.
+pub(super) fn triage(
+    worker: &Worker,
+    reader: &Reader,
+    claim: &Claim,
+    reading: &Reading,
+) -> Result<Triage, Ending> {
+    let set_aside = |reason, detail: &str| Err(Ending::SetAside(reason, detail.into()));
+    if reading.labels != claim.labels {
+        return Err(Ending::Relabelled(reading.labels.clone()));
+    }
+    if claim.came_after_leak && claim.overridden == Override::None {
+        return set_aside(Reason::LeakedSecret, LEAKED);
+    }
+    if reading.event.is_none() && worker.on_payment.is_none() {
+        return set_aside(Reason::GaveUp, NO_PAYMENT_HANDLER);
+    }
+    let history = History::new(reader, &claim.history);
+    let standing = history.standing();
+    let mut mark = Mark { stage: reading.stage, ..Mark::default() };
+    let mut change = None;
+    if let Some(stage) = reading.stage
+        && let Some(mut fact) = stage.fact()
+    {
+        // A payment that was fulfilled before watching began must still be heard of.
+        let is_news = standing == Standing::default();
+        if worker.settings.only_watched
+            && claim.watch.is_none()
+            && is_news
+            && claim.overridden == Override::None
+        {
+            return set_aside(Reason::Unwatched, UNWATCHED);
+        }
+        if worker.on_payment.is_some() {
+            if reading.id.is_none() {
+                return set_aside(Reason::Unparsable, NO_ID);
+            }
+            let due = claim.watch.as_ref().and_then(|watch| watch.amount);
+            match (fact, reading.amount, due) {
+                (Fact::Paid, Some(amount), Some(due)) if amount < due => fact = Fact::Underpaid,
+                (Fact::Paid, None, Some(_))
+                    if reader.layout.has_amount() && reading.event.is_some() =>
+                {
+                    return set_aside(Reason::Unparsable, NO_AMOUNT);
+                }
+                _ => {}
+            }
+            change = standing.change_for(fact);
+            // An event that runs again must keep the change that it made.
+            mark.change = (change.is_some() || !claim.was_handled).then_some(change);
+            mark.expects_no_watch = change == Some(Change::Paid) && claim.watch.is_none();
+            mark.reason =
+                history.shows_payment_after_reversal(stage).then_some(Reason::PaidAfterReversal);
+        }
+    }
+
+    let is_superseded = claim.overridden != Override::Forced
+        && reading.stage.is_some_and(|own| {
+            history.has_twin(own, claim.origin)
+                || (!own.moves_money() && history.overtaker(own).is_some())
+        });
+    let has_handler = worker.routes[reader.name].handler.is_some() && reading.event.is_some();
+    match (change, is_superseded) {
+        (None, true) if reading.event.is_some() => Err(Ending::Superseded),
+        (None, _) if !has_handler => Err(Ending::Handled(mark)),
+        _ => Ok(Triage {
+            change,
+            is_disputed: standing.has(Change::Disputed) || change == Some(Change::Disputed),
+            is_for_handler: has_handler && !is_superseded,
+            mark,
+        }),
+    }
+}

@@ -1,0 +1,148 @@
+//! What a provider supplies for the care of endpoints.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use secrecy::zeroize::Zeroizing;
+
+use super::Recovery;
+use crate::{
+    client::{Api, Created, DeliveryInfo, EndpointInfo, Endpoints, Error, ErrorKind},
+    webhooks::{WebhooksBuilder, WebhooksError},
+};
+
+/// A client of one account at a provider, as `Webhooks` needs it. Each provider's `Client` is one.
+#[async_trait]
+pub trait Account: Endpoints<Self::Provider> + Recovery + Clone {
+    /// The provider.
+    type Provider: Api;
+
+    /// Whether an endpoint can be given a new secret. If not, rotating replaces it.
+    const ROTATES_IN_PLACE: bool = false;
+    /// Whether an inactive endpoint is a person's doing, and so is not to be undone.
+    const ONLY_PEOPLE_DEACTIVATE: bool = false;
+    /// The most endpoints that an account may have, if that is known.
+    const MAX_ENDPOINTS: Option<usize> = None;
+
+    /// The account that this client is for: `""` if its credentials alone decide that, and `None`
+    /// if it has yet to be given one.
+    fn account(&self) -> Option<&str> {
+        Some("")
+    }
+
+    /// A client for another account, if one login serves several.
+    fn of_account(&self, _account: &str) -> Option<Self> {
+        None
+    }
+
+    /// Gives an endpoint a new secret. It is called only if [`ROTATES_IN_PLACE`](Self::ROTATES_IN_PLACE).
+    async fn rotate(&self, _id: &EndpointId<Self>) -> Result<Created<Self::Provider>, Error> {
+        Err(Error::new(ErrorKind::Config, "this provider cannot rotate a secret"))
+    }
+
+    /// Deletes `old` before the overlap has ended, if the provider's log shows that this can lose
+    /// no event. True if it did.
+    async fn retire_early(
+        &self,
+        _old: &EndpointId<Self>,
+        _new: &EndpointId<Self>,
+    ) -> Result<bool, Error> {
+        Ok(false)
+    }
+}
+
+type EndpointId<A> = <<A as Account>::Provider as Api>::EndpointId;
+
+/// How `Webhooks::from_env` adds a provider whose variables are set. Its crate submits one.
+#[derive(Debug)]
+pub struct Registration(pub fn(WebhooksBuilder) -> Result<WebhooksBuilder, WebhooksError>);
+
+inventory::collect!(Registration);
+
+/// An endpoint as the provider lists it.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub(crate) id: String,
+    pub(crate) url: String,
+    pub(crate) is_active: bool,
+}
+
+/// What differs between providers in the care of endpoints.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub(crate) rotates_in_place: bool,
+    pub(crate) only_people_deactivate: bool,
+    pub(crate) max_endpoints: Option<usize>,
+}
+
+/// An [`Account`], with its types erased.
+#[async_trait]
+pub(crate) trait AnyAccount: Send + Sync {
+    fn policy(&self) -> Policy;
+    fn recovery(self: Arc<Self>) -> Arc<dyn Recovery>;
+    /// A client for `account`, if this one's login serves it.
+    fn serving(self: Arc<Self>, account: &str) -> Option<Arc<dyn AnyAccount>>;
+    async fn list(&self) -> Result<Vec<Listed>, Error>;
+    /// Gives the new endpoint's id and secret.
+    async fn create(&self, url: &str) -> Result<(String, Zeroizing<String>), Error>;
+    async fn rotate(&self, id: &str) -> Result<Zeroizing<String>, Error>;
+    async fn delete(&self, id: &str) -> Result<(), Error>;
+    async fn retire_early(&self, old: &str, new: &str) -> Result<bool, Error>;
+    async fn has_delivered(&self, id: &str) -> Result<bool, Error>;
+}
+
+#[async_trait]
+impl<A: Account> AnyAccount for A {
+    fn policy(&self) -> Policy {
+        Policy {
+            rotates_in_place: A::ROTATES_IN_PLACE,
+            only_people_deactivate: A::ONLY_PEOPLE_DEACTIVATE,
+            max_endpoints: A::MAX_ENDPOINTS,
+        }
+    }
+
+    fn recovery(self: Arc<Self>) -> Arc<dyn Recovery> {
+        self
+    }
+
+    fn serving(self: Arc<Self>, account: &str) -> Option<Arc<dyn AnyAccount>> {
+        if self.account() == Some(account) {
+            Some(self)
+        } else {
+            Some(Arc::new(self.of_account(account)?))
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>, Error> {
+        let listed = |endpoint: <A::Provider as Api>::Endpoint| Listed {
+            id: endpoint.id().to_string(),
+            url: endpoint.url().into(),
+            is_active: endpoint.is_active(),
+        };
+        Ok(self.endpoints().to_vec().await?.into_iter().map(listed).collect())
+    }
+
+    async fn create(&self, url: &str) -> Result<(String, Zeroizing<String>), Error> {
+        let created = self.create_endpoint(url, Default::default()).await?;
+        Ok((created.id.to_string(), Zeroizing::new(created.secret.expose().into())))
+    }
+
+    async fn rotate(&self, id: &str) -> Result<Zeroizing<String>, Error> {
+        Ok(Zeroizing::new(Account::rotate(self, &id.into()).await?.secret.expose().into()))
+    }
+
+    async fn delete(&self, id: &str) -> Result<(), Error> {
+        match self.delete_endpoint(&id.into()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+
+    async fn retire_early(&self, old: &str, new: &str) -> Result<bool, Error> {
+        Account::retire_early(self, &old.into(), &new.into()).await
+    }
+
+    async fn has_delivered(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.deliveries(&id.into()).only(DeliveryInfo::is_delivered).try_next().await?.is_some())
+    }
+}

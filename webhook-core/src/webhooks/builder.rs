@@ -1,0 +1,261 @@
+//! Setting `Webhooks` up.
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Shared, Source, Webhooks, WebhooksError,
+    directory::{Directory, Kit},
+    sources::Wanted,
+};
+use crate::{
+    Clock, Provider, SecretError,
+    client::{self, optional_variable},
+    inbox::{Inbox, Installation, Phase, Retention},
+    signature::Verifier,
+    source::{Account, AnyAccount, CatchUp, Pursuit, Recovery, Registration, StoreKey},
+};
+
+type Connecting = BoxFuture<'static, Result<Arc<dyn AnyAccount>, client::Error>>;
+
+/// How to reach one provider's accounts.
+#[derive(Default)]
+pub(super) struct Clients {
+    pub(super) shared: Option<Arc<dyn AnyAccount>>,
+    /// The account that `shared` is for.
+    pub(super) account: Option<String>,
+    pub(super) by_account: Option<Box<dyn Fn(String) -> Connecting + Send + Sync>>,
+}
+
+/// Sets up [`Webhooks`].
+#[must_use]
+pub struct WebhooksBuilder {
+    inbox: Inbox,
+    public_url: String,
+    key: StoreKey,
+    clock: Clock,
+    clients: HashMap<&'static str, Clients>,
+    kits: HashMap<&'static str, Kit>,
+    manual: Vec<Wanted>,
+    pursuits: Vec<Pursuit>,
+    accepts_tests: bool,
+    retention: Retention,
+    moving: Option<(String, String)>,
+}
+
+impl WebhooksBuilder {
+    pub(super) fn new(inbox: &Inbox, public_url: &str, key: StoreKey) -> Self {
+        Self {
+            inbox: inbox.clone(),
+            public_url: public_url.into(),
+            key,
+            clock: Clock::default(),
+            clients: HashMap::new(),
+            kits: HashMap::new(),
+            manual: Vec::new(),
+            pursuits: Vec::new(),
+            accepts_tests: false,
+            retention: Retention::default(),
+            moving: None,
+        }
+    }
+
+    /// As [`Webhooks::from_env`], leaving room for more settings.
+    pub async fn from_env() -> Result<Self, WebhooksError> {
+        let variable = |name, example| {
+            let missing = || WebhooksError::Config(format!("{name} is not set: give it {example}"));
+            optional_variable(name).ok_or_else(missing)
+        };
+        let database =
+            variable("DATABASE_URL", "a URL like postgres://user@host/shop or sqlite://shop.db")?;
+        let public_url = variable(
+            "WEBHOOK_PUBLIC_URL",
+            "where providers reach you, like https://shop.example/webhooks",
+        )?;
+        let key = StoreKey::from_env()?;
+        let builder = Self::new(&Inbox::open(&database).await?, &public_url, key);
+        inventory::iter::<Registration>
+            .into_iter()
+            .try_fold(builder, |builder, registration| registration.0(builder))
+    }
+
+    /// For provider crates: adds the provider if `client_variable` or its webhook secret is set.
+    pub fn provider_from_env<A: Account>(
+        mut self,
+        client_variable: &str,
+        client: fn() -> Result<A, client::Error>,
+    ) -> Result<Self, WebhooksError> {
+        if optional_variable(client_variable).is_some() {
+            self = self.provider(client()?);
+        }
+        match Verifier::<A::Provider>::from_env() {
+            Ok(verifier) => Ok(self.manual_source(Source::new(A::Provider::NAME), verifier)),
+            Err(SecretError::MissingVariable(_)) => Ok(self),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Serves a provider through `client`. Its account becomes the source that is named after the
+    /// provider, unless another source has it. A Fluxis client also serves every other account of
+    /// its login, and needs none of its own.
+    pub fn provider<A: Account>(mut self, client: A) -> Self {
+        let clients = self.clients_of::<A::Provider>();
+        clients.account = client.account().map(String::from);
+        clients.shared = Some(Arc::new(client));
+        self
+    }
+
+    /// Serves a provider whose accounts each have their own credentials. `client` is given a
+    /// source's [`account`](Source::account), each time that one is needed.
+    pub fn clients<A, F, E>(mut self, client: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        A: Account,
+        F: Future<Output = Result<A, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        let refused = |error: E| {
+            client::Error::new(
+                client::ErrorKind::Config,
+                format!("the application gave no client: {error}"),
+            )
+        };
+        self.clients_of::<A::Provider>().by_account = Some(Box::new(move |account| {
+            client(account)
+                .map(move |made| made.map(|client| Arc::new(client) as _).map_err(refused))
+                .boxed()
+        }));
+        self
+    }
+
+    /// Receives for an endpoint that you made by hand, at `<public URL>/<provider>/<source>`, or at
+    /// `<public URL>/<provider>` if the source is named after the provider. The endpoint is left
+    /// alone. With a client for its account, the source is still caught up on.
+    pub fn manual_source<P: Provider>(mut self, source: Source<P>, verifier: Verifier<P>) -> Self {
+        self.clients_of::<P>();
+        self.manual.push(source.verified_by(verifier));
+        self
+    }
+
+    /// Also catches up on `what` for `source`, as with `nexiuz::Client::statement_rows`.
+    pub fn catching_up(mut self, source: &str, what: impl Recovery) -> Self {
+        self.pursuits.push(Pursuit {
+            source: self.inbox.source_name(source),
+            recovery: Arc::new(what),
+            urls: None,
+        });
+        self
+    }
+
+    /// For a sandbox: events that the provider marks as tests reach the handlers, like any other.
+    pub fn accepting_test_events(self) -> Self {
+        Self { accepts_tests: true, ..self }
+    }
+
+    /// Sets how long finished events are kept.
+    pub fn retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// Allows the endpoints to move from one public URL to another. Keep the old one reaching the
+    /// service until they have: each is replaced as in a rotation.
+    pub fn moving(self, from: &str, to: &str) -> Self {
+        Self { moving: Some((from.into(), to.into())), ..self }
+    }
+
+    /// For tests: a clock that is ahead makes lookups, care and the end of a rotation come sooner.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Checks the public URL and the key against the database, and loads the secrets. It calls no
+    /// provider.
+    pub async fn build(self) -> Result<Webhooks, WebhooksError> {
+        const NO_PROVIDER: &str = "no provider is set up: set a provider's client variables, such as its API key, or give a client";
+        if self.clients.is_empty() {
+            return Err(WebhooksError::Config(NO_PROVIDER.into()));
+        }
+        let public_url = base_of(&self.public_url)?;
+        self.claim_database(&public_url).await?;
+        let Self {
+            inbox,
+            key,
+            clock,
+            clients,
+            kits,
+            manual,
+            pursuits,
+            accepts_tests,
+            retention,
+            ..
+        } = self;
+
+        let defaults = clients.iter().filter(|(provider, clients)| {
+            clients.account.is_some() && manual.iter().all(|source| source.provider != **provider)
+        });
+        let mut own_sources: Vec<_> =
+            defaults.map(|(provider, _)| Wanted::default_of(provider)).collect();
+        own_sources.extend(manual);
+        let directory = Arc::new(Directory::new(&inbox, &key, &public_url, kits, accepts_tests));
+        own_sources
+            .iter()
+            .filter(|source| source.phase == Phase::Manual)
+            .for_each(|source| directory.add_manual(source));
+        directory.sync().await??;
+        Ok(Webhooks(Arc::new(Shared {
+            catch_up: CatchUp::new(&inbox).with_clock(clock.clone()),
+            _syncing: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&directory).keep_in_sync())),
+            inbox,
+            public_url,
+            key,
+            clock,
+            clients,
+            own_sources,
+            pursuits,
+            directory,
+            retention,
+            stopping: tokio_util::sync::CancellationToken::new(),
+        })))
+    }
+
+    async fn claim_database(&self, public_url: &str) -> Result<(), WebhooksError> {
+        const KEY_CHECK: &str = "key check";
+        let moving = self
+            .moving
+            .as_ref()
+            .map(|(from, to)| Ok::<_, WebhooksError>((base_of(from)?, base_of(to)?)))
+            .transpose()?;
+        let decide = |stored: Option<Installation>| {
+            if let Some(Installation { public_url: stored, key_check }) = stored {
+                self.key.open(KEY_CHECK, &key_check)?;
+                if stored != public_url && moving != Some((stored.clone(), public_url.into())) {
+                    return Err(WebhooksError::OtherUrl { stored, given: public_url.into() });
+                }
+            }
+            Ok(Installation {
+                public_url: public_url.into(),
+                key_check: self.key.seal(KEY_CHECK, ""),
+            })
+        };
+        self.inbox.store().install(decide).await
+    }
+
+    fn clients_of<P: Provider>(&mut self) -> &mut Clients {
+        self.kits.insert(P::NAME, Kit::of::<P>());
+        self.clients.entry(P::NAME).or_default()
+    }
+}
+
+/// A public URL in its one spelling, with no slash at its end.
+fn base_of(url: &str) -> Result<String, WebhooksError> {
+    Ok(client::plain_url("public URL", url)?.as_str().trim_end_matches('/').into())
+}
+
+impl fmt::Debug for WebhooksBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WebhooksBuilder")
+            .field("providers", &self.clients.keys())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,302 @@
+//! Adding and removing sources.
+
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+
+use super::{
+    Webhooks, WebhooksError,
+    directory::{Gate, MakeGate},
+};
+use crate::{
+    Provider, Secret,
+    client::{self, Api, ErrorKind},
+    inbox::{InboxError, OurEndpoint, Phase, Record, SourceName, SourceRow},
+    receiver::Receiver,
+    signature::Verifier,
+    source::{AnyAccount, random_bytes},
+};
+
+/// How long adding a source waits for another instance that is making its endpoint.
+const OTHER_INSTANCE: Duration = Duration::from_secs(10);
+
+/// One account at one provider. Duplicates, order and payments are judged within a source.
+#[must_use]
+pub struct Source<P> {
+    name: String,
+    account: Option<String>,
+    adopted: Option<(String, Secret<P>)>,
+    provider: PhantomData<fn() -> P>,
+}
+
+/// A source that is to exist.
+pub(super) struct Wanted {
+    pub(super) provider: &'static str,
+    pub(super) name: String,
+    account: Option<String>,
+    pub(super) phase: Phase,
+    /// Whether it gives way to a source that has its account under another name.
+    is_default: bool,
+    pub(super) gate: Option<MakeGate>,
+}
+
+impl<P: Provider> Source<P> {
+    /// A source with this name, which it keeps for good. Its account is that of the provider's
+    /// client, unless it is given another.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), account: None, adopted: None, provider: PhantomData }
+    }
+
+    /// Sets its account: a Fluxis account's id, or whatever your `clients` function knows it by.
+    pub fn account(self, account: impl AsRef<str>) -> Self {
+        Self { account: Some(account.as_ref().into()), ..self }
+    }
+
+    fn wanted(&self) -> Wanted {
+        Wanted {
+            name: self.name.clone(),
+            account: self.account.clone(),
+            is_default: false,
+            ..Wanted::default_of(P::NAME)
+        }
+    }
+
+    pub(super) fn verified_by(self, verifier: Verifier<P>) -> Wanted {
+        let name = self.name.clone();
+        let gate: MakeGate = Box::new(move |inbox, accepts_tests| {
+            Arc::new(
+                Receiver::new(verifier.clone(), inbox).with_source(&name).accepting(accepts_tests),
+            ) as Arc<dyn Gate>
+        });
+        Wanted { phase: Phase::Manual, gate: Some(gate), ..self.wanted() }
+    }
+}
+
+impl<P: Api> Source<P> {
+    /// Takes over an endpoint that exists, with its secret. Give the source the name that its
+    /// receiver had, and keep the endpoint's URL reaching the service.
+    pub fn adopting(self, endpoint: &P::EndpointId, secret: Secret<P>) -> Self {
+        Self { adopted: Some((endpoint.to_string(), secret)), ..self }
+    }
+}
+
+impl<P> fmt::Debug for Source<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source")
+            .field("name", &self.name)
+            .field("account", &self.account)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Wanted {
+    pub(super) fn default_of(provider: &'static str) -> Self {
+        Self {
+            provider,
+            name: provider.into(),
+            account: None,
+            phase: Phase::Managed,
+            is_default: true,
+            gate: None,
+        }
+    }
+}
+
+impl Webhooks {
+    /// Adds a source on every instance, and makes its endpoint. Adding it again is harmless.
+    ///
+    /// If the provider is down, the source is added all the same, its endpoint is made later, and
+    /// health says so meanwhile. Only adopting needs the provider.
+    pub async fn add_source<P: Provider>(&self, source: Source<P>) -> Result<(), WebhooksError> {
+        let wanted = source.wanted();
+        let row = self.new_row(&wanted)?;
+        let client = self.client(P::NAME, &row.account).await?;
+        let stored = self.0.inbox.store().source(P::NAME, &row.name).await?;
+        let was_adopted = |id| {
+            stored
+                .as_ref()
+                .is_some_and(|row| row.record.adopted.iter().any(|(adopted, _)| adopted == id))
+        };
+        // Adopting may stay in the code, and must not bring back an endpoint or a secret that was replaced.
+        let adopted = match source.adopted.as_ref().filter(|(id, _)| !was_adopted(id)) {
+            Some((id, secret)) => {
+                Verifier::from_secrets([secret.clone()])?;
+                let listed = client.list().await?.into_iter().find(|endpoint| endpoint.id == *id);
+                let missing = || {
+                    client::Error::new(
+                        ErrorKind::NotFound,
+                        format!("the account has no endpoint {id:?} to adopt"),
+                    )
+                };
+                Some(OurEndpoint {
+                    url: listed.ok_or_else(missing)?.url,
+                    id: Some(id.clone()),
+                    is_adopted: true,
+                    since: self.0.clock.now().as_millisecond(),
+                    secrets: vec![row.seal(&self.0.key, secret.expose())],
+                })
+            }
+            None => None,
+        };
+        self.put(&wanted, row.clone(), adopted).await?;
+        self.care_now(&row).await?;
+        Ok(())
+    }
+
+    /// Removes a source on every instance, and deletes its endpoints: now, or when the provider is
+    /// back. Its events and payments stay, and those that are waiting are still handled.
+    pub async fn remove_source(&self, source: impl Into<SourceName>) -> Result<(), WebhooksError> {
+        let (provider, name) = self.0.inbox.resolve(source.into()).await?;
+        let remove = |record: &mut Record| {
+            if record.phase != Phase::Removed {
+                record.phase =
+                    if record.phase == Phase::Manual { Phase::Removed } else { Phase::Removing };
+            }
+        };
+        let ((), row) = self.0.inbox.store().change_source(&provider, &name, remove).await?;
+        Ok(self.care_now(&row).await?)
+    }
+
+    /// Writes down the sources that the builder's clients and verifiers stand for.
+    pub(super) async fn put_own_sources(&self) -> Result<(), WebhooksError> {
+        for wanted in &self.0.own_sources {
+            self.put(wanted, self.new_row(wanted)?, None).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn client(
+        &self,
+        provider: &str,
+        account: &str,
+    ) -> Result<Arc<dyn AnyAccount>, client::Error> {
+        let clients = self.0.clients.get(provider);
+        if let Some(client) = clients.and_then(|clients| clients.shared.clone()?.serving(account)) {
+            return Ok(client);
+        }
+        match clients.and_then(|clients| clients.by_account.as_ref()) {
+            Some(client) => client(account.into()).await,
+            None => Err(client::Error::new(
+                ErrorKind::Config,
+                format!(
+                    "no {provider} client serves this account: give the builder one, with `provider` or `clients`"
+                ),
+            )),
+        }
+    }
+
+    fn new_row(&self, wanted: &Wanted) -> Result<SourceRow, WebhooksError> {
+        let of_client =
+            self.0.clients.get(wanted.provider).and_then(|clients| clients.account.clone());
+        // An endpoint that is made by hand needs no account, and must not be taken for another's.
+        let unknown = (wanted.phase == Phase::Manual).then(|| format!("(that of {})", wanted.name));
+        let Some(account) = wanted.account.clone().or(of_client).or(unknown) else {
+            return Err(WebhooksError::Config(format!(
+                "the {} source needs an account: call `Source::account`",
+                wanted.provider
+            )));
+        };
+        let is_storable = |text: &str| self.0.inbox.store().storable(text) == text;
+        if wanted.name.is_empty() || !is_storable(&wanted.name) || !is_storable(&account) {
+            return Err(WebhooksError::Config(
+                "a source needs a name, and it and its account must be at most 512 bytes of text"
+                    .into(),
+            ));
+        }
+        let record = Record {
+            token: const_hex::encode(random_bytes::<8>()),
+            phase: wanted.phase,
+            ..Record::default()
+        };
+        Ok(SourceRow {
+            provider: wanted.provider.into(),
+            name: wanted.name.clone(),
+            account,
+            revision: 0,
+            record,
+        })
+    }
+
+    async fn put(
+        &self,
+        wanted: &Wanted,
+        new: SourceRow,
+        adopted: Option<OurEndpoint>,
+    ) -> Result<(), WebhooksError> {
+        let identity = [wanted.provider, &wanted.name, &new.account.clone()];
+        self.0
+            .inbox
+            .store()
+            .put_source(identity, |existing| reconcile(wanted, new, adopted, existing))
+            .await
+    }
+
+    /// Cares for the source here, or waits a while for the instance that already does.
+    async fn care_now(&self, row: &SourceRow) -> Result<(), InboxError> {
+        let (store, source) = (self.0.inbox.store(), (&*row.provider, &*row.name));
+        store.care_soon(Some(source)).await?;
+        let deadline = tokio::time::Instant::now() + OTHER_INSTANCE;
+        while tokio::time::Instant::now() < deadline {
+            if let Some(lease) = self.take_for_care(Some(source)).await? {
+                return self.care(lease).await;
+            }
+            let record =
+                store.source(source.0, source.1).await?.map(|row| row.record).unwrap_or_default();
+            if record.phase == Phase::Removed
+                || (record.phase == Phase::Managed && record.is_receiving())
+                || record.trouble.is_some()
+            {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+}
+
+/// The rows to save so that `new` exists, given those that have its name or its account.
+fn reconcile(
+    wanted: &Wanted,
+    new: SourceRow,
+    adopted: Option<OurEndpoint>,
+    existing: Vec<SourceRow>,
+) -> Result<Vec<SourceRow>, WebhooksError> {
+    let conflict = |row: &SourceRow, why| {
+        Err(WebhooksError::SourceConflict {
+            provider: row.provider.clone(),
+            existing: row.name.clone(),
+            why,
+        })
+    };
+    let (same, others): (Vec<_>, Vec<_>) =
+        existing.into_iter().partition(|row| row.name == new.name);
+    match others.iter().find(|row| row.record.phase != Phase::Removed) {
+        Some(_) if wanted.is_default => return Ok(Vec::new()),
+        Some(row) => {
+            return conflict(
+                row,
+                "it has the same account, whose payments would be fulfilled twice. Use its name",
+            );
+        }
+        None => {}
+    }
+    let before = same.into_iter().next();
+    let mut row = before.clone().unwrap_or_else(|| new.clone());
+    if row.record.endpoints.is_empty() {
+        (row.account, row.record.phase) = (new.account, new.record.phase);
+    } else if wanted.phase == Phase::Managed {
+        if row.account != new.account {
+            return conflict(
+                &row,
+                "it has this name, and another account. Remove it, or choose another name",
+            );
+        }
+        row.record.phase = Phase::Managed;
+    }
+    if let Some(endpoint) = adopted {
+        let adoption = (endpoint.id.clone().unwrap_or_default(), endpoint.url.clone());
+        if !row.record.adopted.contains(&adoption) {
+            row.record.adopted.push(adoption);
+            row.record.endpoints.insert(0, endpoint);
+        }
+    }
+    Ok(Vec::from_iter(Some(row).filter(|row| before.as_ref() != Some(row))))
+}
