@@ -20,6 +20,8 @@ fn check<P: Provider<Event: PartialEq + Serialize + DeserializeOwned>>(body: &[u
             let read_back: P::Event = serde_json::from_str(&queued).unwrap();
             assert_eq!(read_back, event);
             assert_eq!(P::summarize(&read_back), P::summarize(&event));
+            // An event with serde_json's reserved key is queued as a string of its JSON.
+            let queued = serde_json::from_str::<String>(&queued).unwrap_or(queued);
             assert_eq!(P::event_key(None, queued.as_bytes()), key);
         }
         // An error goes into a log line.
