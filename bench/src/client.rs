@@ -1,10 +1,10 @@
 //! The clients, against bare reqwest and serde reading into the same types.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
-    measure::{median, race_async},
+    measure::{anonymous_kib, median, race_async},
     servers::Server,
     table::{self, Target::Within},
 };
@@ -82,16 +82,10 @@ fn peak_kib(base_url: &str, rows: &str) -> Result<f64> {
 pub async fn report_peak_memory(base_url: &str, rows: &str) -> Result<()> {
     let mut statement =
         nexiuz::Client::builder(base_url, "token").build()?.for_account(rows).statement(None);
-    let (mut count, mut peak) = (0, 0_u64);
+    let (mut count, mut peak) = (0, 0.0_f64);
     while statement.try_next().await?.is_some() {
         if count % 500 == 0 {
-            let status = std::fs::read_to_string("/proc/self/status")?;
-            let kib = status
-                .split_whitespace()
-                .skip_while(|word| *word != "RssAnon:")
-                .nth(1)
-                .context("no RssAnon")?;
-            peak = peak.max(kib.parse()?);
+            peak = peak.max(anonymous_kib(std::process::id())?);
         }
         count += 1;
     }

@@ -56,7 +56,7 @@ pub async fn run() -> Result<()> {
     let program = std::env::current_exe()?.with_file_name("webhook-testkit");
     let sign = async || {
         let output = std::process::Command::new(&program)
-            .args(["sign", "novex", "--secret", "whsec_1"])
+            .args(["sign", "novex", "--secret", "whsec_anything"])
             .output();
         assert!(output.expect("bench/run builds the command line").status.success());
     };

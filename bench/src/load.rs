@@ -25,12 +25,13 @@ pub struct Load {
 }
 
 /// Each has a random id and a resource of its own. They are signed before the clock starts.
-fn requests(count: usize, size: usize) -> Vec<Vec<u8>> {
+fn requests(paths: &[String], count: usize, size: usize) -> Vec<Vec<u8>> {
     let signer = nexiuz::Signer::new(SECRET).unwrap();
     let request = |Event { key, body, .. }| {
         let headers = signer.sign(&key, nexiuz::Timestamp::now(), body.as_bytes()).unwrap();
+        let path = fastrand::choice(paths).unwrap();
         let mut head =
-            format!("POST {PATH} HTTP/1.1\r\nhost: bench\r\ncontent-length: {}\r\n", body.len());
+            format!("POST {path} HTTP/1.1\r\nhost: bench\r\ncontent-length: {}\r\n", body.len());
         headers.iter().for_each(|(name, value)| {
             write!(head, "{name}: {}\r\n", value.to_str().unwrap()).unwrap()
         });
@@ -40,7 +41,18 @@ fn requests(count: usize, size: usize) -> Vec<Vec<u8>> {
 }
 
 pub async fn send(server: &Server, connections: usize, count: usize, size: usize) -> Result<Load> {
-    let queue = Arc::new(Mutex::new(requests(count, size)));
+    send_to(server, &[PATH.into()], connections, count, size).await
+}
+
+/// Each goes to one of `paths`, at random.
+pub async fn send_to(
+    server: &Server,
+    paths: &[String],
+    connections: usize,
+    count: usize,
+    size: usize,
+) -> Result<Load> {
+    let queue = Arc::new(Mutex::new(requests(paths, count, size)));
     let started = Instant::now();
     let mut senders = JoinSet::new();
     for _ in 0..connections {

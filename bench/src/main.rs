@@ -18,6 +18,7 @@ mod sections;
 mod servers;
 #[path = "../../examples/shop/main.rs"]
 mod shop;
+mod sources;
 mod table;
 mod verify;
 mod workers;

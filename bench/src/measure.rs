@@ -65,3 +65,10 @@ pub async fn race_async<A, B>(
     }
     samples.map(median)
 }
+
+/// The anonymous memory that a process has resident.
+pub fn anonymous_kib(pid: u32) -> anyhow::Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1);
+    Ok(anyhow::Context::context(kib, "no RssAnon")?.parse()?)
+}

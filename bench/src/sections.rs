@@ -8,7 +8,7 @@ use crate::{
     database::Engine::{self, PostgreSQL, SQLite},
     drain, kit, large, latency,
     measure::Mode,
-    table, verify,
+    sources, table, verify,
 };
 
 type Section = (&'static str, Option<Engine>, fn(Mode) -> Result<()>);
@@ -20,6 +20,8 @@ const SECTIONS: &[Section] = &[
     ("testkit", None, |_| on_one_thread(kit::run())),
     ("acknowledge-sqlite", Some(SQLite), |mode| on_one_thread(acknowledge::run(SQLite, mode))),
     ("acknowledge-postgres", Some(PostgreSQL), |mode| on_one_thread(acknowledge::run(PostgreSQL, mode))),
+    ("sources-sqlite", Some(SQLite), |_| on_one_thread(sources::run(SQLite))),
+    ("sources-postgres", Some(PostgreSQL), |_| on_one_thread(sources::run(PostgreSQL))),
     ("drain-sqlite", Some(SQLite), |mode| on_all_cores(drain::sqlite(mode))),
     ("drain-postgres", Some(PostgreSQL), |mode| on_all_cores(drain::postgres(mode))),
     ("drain-mixed", Some(PostgreSQL), |mode| on_all_cores(drain::mixed(mode))),

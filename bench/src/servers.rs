@@ -16,13 +16,13 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::database::durable_sqlite;
+use crate::{database::durable_sqlite, sources};
 
 pub const PATH: &str = "/webhooks/nexiuz";
 
 pub struct Server {
     pub address: String,
-    _process: Child,
+    process: Child,
 }
 
 impl Server {
@@ -44,8 +44,12 @@ impl Server {
             .context("the server did not start")?;
         Ok(Self {
             address: line.trim_start_matches("listening on http://").into(),
-            _process: process,
+            process,
         })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id().expect("nothing has waited for it")
     }
 }
 
@@ -59,6 +63,11 @@ pub async fn serve(name: &str) -> Result<()> {
                 &nexiuz::Inbox::open(&database).await?,
             );
             Router::new().route(PATH, post_service(receiver))
+        }
+        "webhooks" => {
+            // Receiving calls no provider.
+            let webhooks = sources::open(&database, "https://provider.invalid").await?;
+            Router::new().nest_service(sources::MOUNT, webhooks.service())
         }
         "baseline" if database.starts_with("sqlite") => {
             baseline(sqlx::SqlitePool::connect_with(durable_sqlite(&database)?).await?, "BLOB")

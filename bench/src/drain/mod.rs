@@ -30,11 +30,13 @@ use crate::{
 const BACKLOG: usize = 10_000;
 const GRAPHILE: Side = Side::Graphile(Effect::Row, Queues::PerPayment);
 const OURS: Side = Side::Ours { handler: Handler::WritesRow, workers: 1 };
+const PAYMENTS: Side = Side::Ours { handler: Handler::FulfilsPayment, workers: 1 };
 
 pub async fn postgres(mode: Mode) -> Result<()> {
     let rows = [
         (OURS, GRAPHILE, Faster(1.0)),
         (OURS, Side::Graphile(Effect::Row, Queues::None), Target::None),
+        (PAYMENTS, OURS, Faster(0.8)),
     ];
     Contest::new("PostgreSQL", Engine::PostgreSQL, paid_charges(BACKLOG)).run(mode, &rows).await
 }
@@ -61,7 +63,11 @@ pub async fn delayed(mode: Mode) -> Result<()> {
 
 pub async fn sqlite(mode: Mode) -> Result<()> {
     let contest = Contest::new("SQLite", Engine::SQLite, paid_charges(BACKLOG));
-    contest.run(mode, &[(OURS, Side::Loop(Effect::Row, Finish::InClaim), Faster(2.0))]).await
+    let rows = [
+        (OURS, Side::Loop(Effect::Row, Finish::InClaim), Faster(2.0)),
+        (PAYMENTS, OURS, Faster(0.8)),
+    ];
+    contest.run(mode, &rows).await
 }
 
 pub async fn without_transaction(engine: Engine, mode: Mode) -> Result<()> {

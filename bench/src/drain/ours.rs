@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use novex::{Inbox, Job, Worker};
+use novex::{Inbox, Job, Payment, Worker};
 
 use super::{
     countdown::Countdown,
@@ -15,6 +15,7 @@ use crate::{database::Connection, events::Event, fill, workers::run_during};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Handler {
     WritesRow,
+    FulfilsPayment,
     DoesNothing,
 }
 
@@ -22,6 +23,7 @@ impl Handler {
     pub(super) fn work(self) -> &'static str {
         match self {
             Self::WritesRow => "writes a row",
+            Self::FulfilsPayment => "writes a row in `on_payment`",
             Self::DoesNothing => "takes no transaction",
         }
     }
@@ -41,6 +43,18 @@ impl Handler {
                         sqlx::query(WRITE).bind(id).execute(&mut *job.sqlite().await?).await?;
                     } else {
                         sqlx::query(WRITE).bind(id).execute(&mut *job.postgres().await?).await?;
+                    }
+                    countdown.tick();
+                    Ok(())
+                })
+            }
+            Self::FulfilsPayment => {
+                worker.on_payment_with(countdown, move |countdown, payment: Payment| async move {
+                    let id = &payment.id;
+                    if is_sqlite {
+                        sqlx::query(WRITE).bind(id).execute(&mut *payment.sqlite().await?).await?;
+                    } else {
+                        sqlx::query(WRITE).bind(id).execute(&mut *payment.postgres().await?).await?;
                     }
                     countdown.tick();
                     Ok(())

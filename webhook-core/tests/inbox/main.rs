@@ -17,6 +17,7 @@ mod opening;
 mod operations;
 mod order;
 mod outages;
+mod plans;
 mod postgres;
 mod reasons;
 mod receiving;
