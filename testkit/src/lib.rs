@@ -15,7 +15,7 @@ mod target;
 
 pub use audit::{Check, Report, audit};
 pub use fixture::{Fixture, FixtureError};
-pub use mock::{Attempt, Faults, Mock};
+pub use mock::{Attempt, Faults, Mock, Registered, Stall};
 pub use profile::Profile;
 #[cfg(feature = "fluxis")]
 pub use profiles::fluxis;

@@ -76,6 +76,22 @@ impl Faults {
     }
 }
 
+/// Where [`Mock::stall`](crate::Mock::stall) stops a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stall {
+    /// It changes nothing.
+    BeforeEffect,
+    /// It takes effect.
+    AfterEffect,
+}
+
+/// A stall that is waiting for its call.
+pub(super) struct Trap {
+    pub(super) skip: usize,
+    pub(super) stall: Stall,
+    pub(super) reached: tokio::sync::oneshot::Sender<()>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Duplicate {
     Following,

@@ -3,6 +3,7 @@
 mod address;
 mod api;
 mod courier;
+mod endpoints;
 mod faults;
 mod outbox;
 mod server;
@@ -13,7 +14,8 @@ use std::{fmt, net::TcpListener, sync::Arc, time::Duration};
 pub(crate) use self::address::{check_url, is_private};
 pub(crate) use api::{Call, Reply};
 pub(crate) use api::{Refusal, created, ok, refuse};
-pub use faults::Faults;
+pub use endpoints::Registered;
+pub use faults::{Faults, Stall};
 use http::{Request, Response};
 use jiff::Timestamp;
 pub use outbox::Attempt;
@@ -165,6 +167,19 @@ impl<P: Profile> Mock<P> {
     /// Turns faults on, or off with `Faults::default()`.
     pub fn set_faults(&self, faults: Faults) {
         self.world().dice = faults.into();
+    }
+
+    /// Lets `skip` API calls other than `GET`s through, and never answers the next. The future
+    /// completes when that call has come, which is the moment to kill its caller.
+    pub fn stall(&self, skip: usize, stall: Stall) -> impl Future<Output = ()> + Send + use<P> {
+        let (reached, is_reached) = tokio::sync::oneshot::channel();
+        self.world().trap = Some(faults::Trap { skip, stall, reached });
+        async { _ = is_reached.await }
+    }
+
+    /// How many API calls it has had.
+    pub fn calls(&self) -> u64 {
+        self.world().calls
     }
 
     /// Sets the waits between a delivery's attempts, and so their number. Only Novex publishes

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::{sync::Notify, task::AbortHandle};
 use wiremock::{MockServer, Request, ResponseTemplate, matchers::any};
 
-use super::{Call, Reply, World, courier::Courier, faults::CallFault, ok, refuse};
+use super::{Call, Reply, Stall, World, courier::Courier, faults::CallFault, ok, refuse};
 use crate::{Fixture, Profile};
 
 /// Posting an event's JSON here makes it happen, for other processes.
@@ -23,6 +23,7 @@ pub const EMIT_PATH: &str = "/_testkit/emit";
 /// wiremock keeps each request that it matched until it is reset.
 const MAX_RETAINED_BYTES: usize = 16 * 1024 * 1024;
 const REQUEST_OVERHEAD_BYTES: usize = 2048;
+const NEVER: Duration = Duration::from_secs(24 * 60 * 60);
 
 struct Api<P: Profile> {
     courier: Arc<Courier<P>>,
@@ -60,7 +61,9 @@ impl<P: Profile> Api<P> {
         let answer = wiremock::Mock::given(any())
             .respond_with(move |request: &Request| answering.answer(request));
         let is_lost = move |request: &Request| {
-            request.url.path() != EMIT_PATH && rolling.courier.world().dice.loses_answer()
+            let (is_call, world) = (request.url.path() != EMIT_PATH, &mut *rolling.courier.world());
+            world.calls += u64::from(is_call);
+            is_call && world.dice.loses_answer()
         };
         let lose = wiremock::Mock::given(is_lost).respond_with_err(move |request: &Request| {
             let _lost = losing.carry_out(request);
@@ -70,9 +73,18 @@ impl<P: Profile> Api<P> {
     }
 
     fn answer(&self, request: &Request) -> ResponseTemplate {
-        let fault = (request.url.path() != EMIT_PATH)
-            .then(|| self.courier.world().dice.roll_for_call())
-            .flatten();
+        if request.url.path() == EMIT_PATH {
+            return respond::<P>(self.carry_out(request));
+        }
+        let trap = (request.method != "GET").then(|| self.courier.world().spring_trap()).flatten();
+        if let Some(trap) = trap {
+            if trap.stall == Stall::AfterEffect {
+                let _unanswered = self.carry_out(request);
+            }
+            _ = trap.reached.send(());
+            return ResponseTemplate::new(504).set_delay(NEVER);
+        }
+        let fault = self.courier.world().dice.roll_for_call();
         match fault {
             None => respond::<P>(self.carry_out(request)),
             Some(CallFault::Slow(delay)) => respond::<P>(self.carry_out(request)).set_delay(delay),

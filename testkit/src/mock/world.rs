@@ -9,7 +9,13 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{api::Refusal, check_url, faults::Dice, outbox::Outbox, refuse};
+use super::{
+    api::Refusal,
+    check_url,
+    faults::{Dice, Trap},
+    outbox::Outbox,
+    refuse,
+};
 use crate::{
     Fixture, Profile,
     fixture::{UNKNOWN_TYPE, random_secret},
@@ -29,6 +35,8 @@ pub struct World<P: Profile> {
     pub(crate) own: P::State,
     pub(super) retry_delays: Vec<Duration>,
     pub(super) dice: Dice,
+    pub(super) trap: Option<Trap>,
+    pub(super) calls: u64,
     resource_serials: HashMap<String, u64>,
     last_serial: u64,
 }
@@ -68,6 +76,8 @@ impl<P: Profile> World<P> {
             own: P::State::default(),
             retry_delays: P::RETRY_DELAYS.into(),
             dice: super::Faults::default().into(),
+            trap: None,
+            calls: 0,
             resource_serials: HashMap::new(),
             last_serial: 0,
         }
@@ -76,6 +86,18 @@ impl<P: Profile> World<P> {
     pub(crate) fn next_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
+    }
+
+    /// Counts a call towards the trap, and gives the trap if this is its call.
+    pub(super) fn spring_trap(&mut self) -> Option<Trap> {
+        let trap = self.trap.as_mut().filter(|trap| !trap.reached.is_closed())?;
+        match trap.skip.checked_sub(1) {
+            Some(skip) => {
+                trap.skip = skip;
+                None
+            }
+            None => self.trap.take(),
+        }
     }
 
     pub(crate) fn add_endpoint(

@@ -316,7 +316,8 @@ fn trouble_of(record: &Record, now: Timestamp) -> Option<(ProblemKind, Timestamp
         return Some((kind, time(trouble.since), Some(trouble.detail.clone())));
     }
     if record.phase == Phase::Managed && !record.is_receiving() {
-        return Some((ProblemKind::NoEndpoint, now, Some("no instance has made one yet".into())));
+        let detail = "no instance has made one yet".into();
+        return Some((ProblemKind::NoEndpoint, time(record.asked_at), Some(detail)));
     }
     let asked_at = record
         .rotate_since

@@ -30,12 +30,16 @@ pub(crate) struct Record {
     /// The part of its endpoints' URLs that says whose they are.
     pub(crate) token: String,
     pub(crate) phase: Phase,
+    /// When it was added, or last lost its secrets.
+    pub(crate) asked_at: i64,
     /// Oldest first. The last is the one to keep, and any other is being retired.
     pub(crate) endpoints: Vec<OurEndpoint>,
     /// The id and URL of each endpoint that was ever adopted.
     pub(crate) adopted: Vec<(String, String)>,
     /// When a rotation was asked for that has yet to give a new secret.
     pub(crate) rotate_since: Option<i64>,
+    /// Whether the provider's answer with a new endpoint's secret is on its way.
+    pub(crate) awaits_secret: bool,
     /// Whether events may have been lost, to be caught up on once an endpoint works.
     pub(crate) has_gap: bool,
     /// How often in a row an endpoint had to be brought back, and when it last was.
@@ -50,6 +54,13 @@ impl Record {
     /// What the URL of each endpoint that was made for it contains.
     pub(crate) fn marker(&self) -> String {
         format!("/{}/", self.token)
+    }
+
+    /// Care then replaces them at once, and catches up.
+    fn drop_secrets(&mut self) {
+        self.endpoints.iter_mut().for_each(|endpoint| endpoint.secrets.clear());
+        (self.has_gap, self.revivals) = (true, 0);
+        self.asked_at = jiff::Timestamp::now().as_millisecond();
     }
 
     pub(crate) fn is_receiving(&self) -> bool {
@@ -75,6 +86,8 @@ pub(crate) struct OurEndpoint {
     pub(crate) url: String,
     /// `None` from before it is created until the provider's answer is stored.
     pub(crate) id: Option<String>,
+    /// The application's public URL when it was made or adopted.
+    pub(crate) public_url: String,
     pub(crate) is_adopted: bool,
     pub(crate) since: i64,
     /// Newest first.
@@ -186,15 +199,22 @@ impl Inbox {
         source: impl Into<SourceName>,
     ) -> Result<Vec<SecretId>, InboxError> {
         let (provider, name) = self.resolve(source.into()).await?;
-        let before = self.ask_of_managed(&provider, &name, |record| {
-            record.endpoints.iter_mut().for_each(|endpoint| endpoint.secrets.clear());
-            record.has_gap = true;
-        });
+        let before = self.ask_of_managed(&provider, &name, Record::drop_secrets);
         let secrets = before.await?.endpoints.into_iter().flat_map(|endpoint| endpoint.secrets);
         let leaked: Vec<_> = secrets.map(|secret| SecretId(secret.id)).collect();
         self.0.store.note_leak(&provider, &name, &leaked).await?;
         tokio::time::sleep(SECRETS_FRESH_FOR).await;
         Ok(leaked)
+    }
+
+    /// For a store key that is lost for good. Stop every instance first. This drops every stored
+    /// secret, so that the next start takes any key, replaces the secrets and catches up.
+    pub async fn forget_store_key(&self) -> Result<(), InboxError> {
+        let store = &self.0.store;
+        for row in store.sources_since(0).await?.iter().filter(|row| row.record.is_receiving()) {
+            store.change_source(&row.provider, &row.name, Record::drop_secrets).await?;
+        }
+        store.forget_key_check().await
     }
 
     /// Has a source caught up on as after a gap, by `Webhooks` or a running `CatchUp`.
@@ -268,7 +288,7 @@ impl Inbox {
         });
         match asked.await?.0 {
             before if before.phase == Phase::Managed => {
-                store.care_soon(Some((provider, name))).await.map(|()| before)
+                store.care_soon(provider, name).await.map(|()| before)
             }
             Record { phase: Phase::Manual, .. } => Err(InboxError::Unsupported(
                 "this source's endpoint was made by hand: adopt it, or change its secret at the provider and in your environment",

@@ -5,22 +5,20 @@ use std::time::Duration;
 use super::{
     AnyAccount, SourceError, StoreKey,
     account::Listed,
-    plan::{OVERLAP, Step, next_step, revivals},
+    plan::{MAX_STEPS, NONCE_BYTES, OVERLAP, Step, next_step},
     random_bytes,
 };
 use crate::{
     Clock,
     client::{Error, ErrorKind},
-    inbox::{
-        Inbox, InboxError, OurEndpoint, Phase, Record, SealedSecret, SourceRow, Trouble,
-        TroubleKind,
-    },
+    inbox::{Inbox, InboxError, Phase, Record, SourceRow, Trouble, TroubleKind},
+    text::excerpt,
 };
 
-/// More steps than any state needs, in case a provider's list contradicts its answers.
-const MAX_STEPS: usize = 16;
-/// The longest that a provider keeps signing with a secret that was rotated in place.
-const OLD_SECRET_LIFE: i64 = 24 * 60 * 60 * 1000;
+/// The wait after a first failure, which then doubles.
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+/// How soon we notice that a person has activated an endpoint again.
+const WHILE_DEACTIVATED: Duration = Duration::from_secs(60);
 
 /// One pass over one source.
 pub(crate) struct Carer<'a> {
@@ -31,28 +29,30 @@ pub(crate) struct Carer<'a> {
     pub(crate) row: SourceRow,
 }
 
-/// What keeps a source from rest, and when to try again if that is known.
+/// What keeps a source from rest.
 struct Obstacle {
     kind: TroubleKind,
     detail: String,
-    wait: Option<Duration>,
+    /// For how long it is no use trying again.
+    wait: Duration,
 }
 
-impl SourceRow {
-    /// What its secrets are bound to, so that none can be moved to another source.
-    pub(crate) fn owner(&self) -> String {
-        format!("{}\0{}", self.provider, self.name)
+impl Obstacle {
+    fn new(kind: TroubleKind, detail: &str) -> Self {
+        Self { kind, detail: detail.into(), wait: Duration::ZERO }
     }
 
-    pub(crate) fn seal(&self, key: &StoreKey, secret: &str) -> SealedSecret {
-        let id = (i64::from_le_bytes(random_bytes()) >> 12).abs().max(1);
-        SealedSecret { id, sealed: key.seal(&self.owner(), secret), expires_at: None }
+    fn retry_in(&self, failures: u32) -> Duration {
+        match self.kind {
+            TroubleKind::Deactivated => WHILE_DEACTIVATED,
+            _ => self.wait.max(FIRST_BACKOFF * (1 << failures.saturating_sub(1))),
+        }
     }
 }
 
 impl Carer<'_> {
-    /// Gives how soon the source needs care again, if sooner than usual. A provider's failure is
-    /// not an error: it is kept as the source's trouble.
+    /// Gives when to try again, if something stood in the way. A provider's failure is not an
+    /// error: it is kept as the source's trouble.
     pub(crate) async fn care(
         &mut self,
         account: Result<&dyn AnyAccount, &Error>,
@@ -63,44 +63,41 @@ impl Carer<'_> {
         };
         let obstacle = match outcome {
             Ok(obstacle) => obstacle,
-            Err(SourceError::Inbox(error)) => return Err(error),
             Err(SourceError::Provider(error)) => Some(self.obstacle_of(&error)),
+            Err(SourceError::Inbox(error)) => return Err(error),
         };
-        let is_receiving = self.row.record.is_receiving()
-            && obstacle.as_ref().is_none_or(|it| it.kind != TroubleKind::Deactivated);
-        if self.row.record.has_gap && is_receiving {
-            self.inbox.request_catch_up((&*self.row.provider, &*self.row.name)).await?;
+        if obstacle.as_ref().is_none_or(|it| it.kind == TroubleKind::RotationStalled) {
+            self.catch_up_on_gap().await?;
         }
-        let (inbox, key, owner, now, had_gap) =
-            (self.inbox, self.key, self.row.owner(), self.now(), self.row.record.has_gap);
+        self.write_down(obstacle.as_ref()).await?;
+        Ok(obstacle.map(|obstacle| obstacle.retry_in(self.row.record.failures)))
+    }
+
+    /// Only once an endpoint works again, or what happens meanwhile would be missed too.
+    async fn catch_up_on_gap(&mut self) -> Result<(), InboxError> {
+        if self.row.record.has_gap && self.row.record.is_receiving() {
+            self.inbox.request_catch_up((&*self.row.provider, &*self.row.name)).await?;
+            // A leak may have opened another gap by now.
+            self.change(|record| record.has_gap = !record.is_receiving()).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_down(&mut self, obstacle: Option<&Obstacle>) -> Result<(), InboxError> {
+        let (key, owner, now) = (self.key, self.row.owner(), self.now());
+        let trouble = obstacle.map(|&Obstacle { kind, ref detail, .. }| {
+            let (provider, source) = (&self.row.provider, &self.row.name);
+            tracing::warn!(provider, ?source, ?kind, detail, "an endpoint needs attention");
+            Trouble { kind, since: now, detail: excerpt(&self.inbox.store().spell(detail), 1000) }
+        });
         let conclude = |record: &mut Record| {
-            record.has_gap = (record.has_gap && !(had_gap && is_receiving))
-                || obstacle.as_ref().is_some_and(|it| it.kind == TroubleKind::Deactivated);
-            record.failures = if obstacle.is_some() { (record.failures + 1).min(8) } else { 0 };
-            record.trouble = obstacle.as_ref().map(|Obstacle { kind, detail, .. }| {
-                let since = record
-                    .trouble
-                    .as_ref()
-                    .filter(|old| old.kind == *kind)
-                    .map_or(now, |old| old.since);
-                Trouble {
-                    kind: *kind,
-                    since,
-                    detail: crate::text::excerpt(&inbox.store().spell(detail), 1000),
-                }
-            });
-            tidy_secrets(record, key, &owner, now);
+            record.note_outcome(trouble.clone());
+            record.tidy_secrets(key, &owner, now);
         };
+        // Most passes change nothing, and every instance reads each change.
         let mut concluded = self.row.record.clone();
         conclude(&mut concluded);
-        if concluded != self.row.record {
-            self.change(conclude).await?;
-        }
-        Ok(obstacle.map(|Obstacle { kind, detail, wait }| {
-            tracing::warn!(provider = self.row.provider, source = ?self.row.name, ?kind, detail, "a source's endpoint needs attention");
-            let backoff = Duration::from_millis(2500) * (1 << self.row.record.failures);
-            if kind == TroubleKind::Deactivated { wait.unwrap_or(backoff).min(Duration::from_secs(60)) } else { wait.unwrap_or(backoff) }
-        }))
+        if concluded == self.row.record { Ok(()) } else { self.change(conclude).await }
     }
 
     async fn settle_endpoints(
@@ -109,64 +106,43 @@ impl Carer<'_> {
     ) -> Result<Option<Obstacle>, SourceError> {
         let mut listed = account.list().await?;
         // Read after the list, so that it has the intent behind every endpoint listed.
-        self.row = self
-            .inbox
-            .store()
-            .source(&self.row.provider, &self.row.name)
-            .await?
-            .unwrap_or_else(|| self.row.clone());
-        let home = format!("{}/{}/{}/", self.public_url, self.row.provider, self.row.record.token);
-        let obstacle =
-            |kind, detail: &str, wait| Ok(Some(Obstacle { kind, detail: detail.into(), wait }));
+        if let Some(row) = self.inbox.store().source(&self.row.provider, &self.row.name).await? {
+            self.row = row;
+        }
         for _ in 0..MAX_STEPS {
-            if !matches!(self.row.record.phase, Phase::Managed | Phase::Removing) {
-                return Ok(None);
-            }
             let now = self.now();
-            match next_step(&self.row.record, &listed, account.policy(), &home, now) {
+            match next_step(&self.row.record, &listed, account.policy(), self.public_url, now) {
                 Step::Rest => return Ok(None),
                 Step::MarkRemoved => self.mark_removed().await?,
                 Step::Forget { url } => self.forget(&url).await?,
-                Step::Identify { url, id } => {
-                    self.change_endpoint(&url, |ours| ours.id = Some(id)).await?
-                }
+                Step::Identify { url, id } => self.change(|it| it.identify(&url, id)).await?,
                 Step::Delete { url, id } => self.delete(account, &mut listed, &url, &id).await?,
-                Step::Create => self.create(account, &mut listed, &home).await?,
+                Step::Create => self.create(account, &mut listed).await?,
                 Step::Rotate { url, id } => self.rotate(account, &url, &id).await?,
                 Step::Retire { url, old, new, has_overlapped, has_moved } => {
-                    // A new URL must be seen to work, where the old one has shown that for its own.
+                    // A new address must be seen to work. The old endpoint has shown that for its own.
                     let is_safe =
                         has_overlapped && (!has_moved || account.has_delivered(&new).await?);
-                    if is_safe || account.retire_early(&old, &new).await? {
-                        self.delete(account, &mut listed, &url, &old).await?;
-                    } else if has_overlapped {
-                        return obstacle(
-                            TroubleKind::RotationStalled,
-                            "the new endpoint has had no delivery yet",
-                            None,
-                        );
-                    } else {
-                        return Ok(None);
+                    if !is_safe && !account.retire_early(&old, &new).await? {
+                        let detail = "the new endpoint has had no delivery yet";
+                        let stalled = Obstacle::new(TroubleKind::RotationStalled, detail);
+                        return Ok(has_overlapped.then_some(stalled));
                     }
+                    self.delete(account, &mut listed, &url, &old).await?;
                 }
                 Step::LeaveDeactivated => {
-                    return obstacle(
-                        TroubleKind::Deactivated,
-                        "a person deactivated it at the provider",
-                        None,
-                    );
+                    let detail = "a person deactivated it at the provider";
+                    return Ok(Some(Obstacle::new(TroubleKind::Deactivated, detail)));
                 }
                 Step::BackOff { until } => {
-                    let wait = Duration::from_millis((until - now).unsigned_abs());
-                    return obstacle(
-                        TroubleKind::NoEndpoint,
-                        "the provider keeps disabling or losing it",
-                        Some(wait),
-                    );
+                    let detail = "the provider keeps disabling or losing it".into();
+                    let wait = Duration::from_millis(until.abs_diff(now));
+                    return Ok(Some(Obstacle { kind: TroubleKind::NoEndpoint, detail, wait }));
                 }
             }
         }
-        obstacle(TroubleKind::CareFailing, "the provider's list contradicts its answers", None)
+        let detail = "the provider's list contradicts its answers";
+        Ok(Some(Obstacle::new(TroubleKind::CareFailing, detail)))
     }
 
     /// The intent is recorded first, under a URL that no other endpoint has. So whatever becomes of
@@ -175,44 +151,31 @@ impl Carer<'_> {
         &mut self,
         account: &dyn AnyAccount,
         listed: &mut Vec<Listed>,
-        home: &str,
     ) -> Result<(), SourceError> {
-        if let Some(limit) = account.policy().max_endpoints.filter(|limit| listed.len() >= *limit) {
+        let active = listed.iter().filter(|theirs| theirs.is_active).count();
+        if let Some(limit) = account.policy().max_endpoints.filter(|limit| active >= *limit) {
             let full = format!(
                 "the account has its limit of {limit} endpoints: delete one that is not needed"
             );
             return Err(Error::new(ErrorKind::Conflict, full).into());
         }
-        let (url, now) = (format!("{home}{}", const_hex::encode(random_bytes::<4>())), self.now());
-        let asked = self.row.record.rotate_since;
-        self.change(|record| {
-            record.endpoints.push(OurEndpoint {
-                url: url.clone(),
-                since: now,
-                ..OurEndpoint::default()
-            })
-        })
-        .await?;
+        let (public_url, now) = (self.public_url, self.now());
+        let nonce = const_hex::encode(random_bytes::<NONCE_BYTES>());
+        let url = format!("{public_url}/{}{}{nonce}", self.row.provider, self.row.record.marker());
+        self.change(|record| record.intend(&url, public_url, now)).await?;
         let (id, secret) = match account.create(&url).await {
-            Err(error) if error.kind() != ErrorKind::OutcomeUnknown => {
-                return self.forget(&url).await.map_err(Into::into).and(Err(error.into()));
+            Ok(created) => created,
+            Err(error) => {
+                if error.kind() != ErrorKind::OutcomeUnknown {
+                    self.forget(&url).await?;
+                }
+                return Err(error.into());
             }
-            created => created?,
         };
         listed.push(Listed { id: id.clone(), url: url.clone(), is_active: true });
         let secret = self.row.seal(self.key, &secret);
-        self.change(|record| {
-            let Some(ours) = record.endpoints.iter_mut().find(|ours| ours.url == url) else {
-                return;
-            };
-            (ours.id, ours.secrets) = (Some(id), vec![secret]);
-            record.rotate_since.take_if(|since| Some(*since) == asked);
-            if record.has_gap {
-                (record.revivals, record.revived_at) = (revivals(record, now) + 1, now);
-            }
-        })
-        .await?;
-        tracing::info!(provider = self.row.provider, source = ?self.row.name, "an endpoint was created");
+        self.change(|record| record.note_created(&url, id, secret, now)).await?;
+        self.log("an endpoint was created");
         Ok(())
     }
 
@@ -223,18 +186,12 @@ impl Carer<'_> {
         url: &str,
         id: &str,
     ) -> Result<(), SourceError> {
-        let asked = self.row.record.rotate_since;
-        let secret = self.row.seal(self.key, &account.rotate(id).await?);
-        let old_ends_at = self.now() + OLD_SECRET_LIFE;
-        let stored = self.change(|record| {
-            let Some(ours) = record.endpoints.iter_mut().find(|ours| ours.url == url) else {
-                return;
-            };
-            ours.secrets.iter_mut().for_each(|old| _ = old.expires_at.get_or_insert(old_ends_at));
-            ours.secrets.insert(0, secret);
-            record.rotate_since.take_if(|since| Some(*since) == asked);
-        });
-        Ok(stored.await?)
+        let newest =
+            self.row.record.endpoint_at(url).and_then(|ours| Some(ours.secrets.first()?.id));
+        let (secret, now) = (self.row.seal(self.key, &account.rotate(id).await?), self.now());
+        self.change(|record| record.note_rotated(url, newest, secret, now)).await?;
+        self.log("a secret was rotated");
+        Ok(())
     }
 
     async fn delete(
@@ -246,93 +203,52 @@ impl Carer<'_> {
     ) -> Result<(), SourceError> {
         account.delete(id).await?;
         listed.retain(|theirs| theirs.id != id);
-        tracing::info!(provider = self.row.provider, source = ?self.row.name, id, "an endpoint was deleted");
+        self.log("an endpoint was deleted");
         Ok(self.forget(url).await?)
     }
 
     async fn forget(&mut self, url: &str) -> Result<(), InboxError> {
         let now = self.now();
-        self.change(|record| {
-            let Some(place) = record.endpoints.iter().position(|ours| ours.url == url) else {
-                return;
-            };
-            let gone = record.endpoints.remove(place);
-            if record.endpoints.is_empty() {
-                record.has_gap |= gone.id.is_some();
-            } else if place == record.endpoints.len() {
-                // It was the replacement, so the rotation starts again.
-                record.rotate_since.get_or_insert(now);
-            }
-        })
-        .await
+        self.change(|record| record.forget(url, now)).await
     }
 
+    /// No later survey would clear its last one's failure from health.
     async fn mark_removed(&mut self) -> Result<(), InboxError> {
-        self.change(|record| {
-            if record.phase == Phase::Removing && record.endpoints.is_empty() {
-                *record = Record {
-                    token: std::mem::take(&mut record.token),
-                    phase: Phase::Removed,
-                    ..Record::default()
-                };
-            }
-        })
-        .await
+        let lookups = self.inbox.lookups(&self.row.provider, &self.row.name.as_str().into(), 0);
+        lookups.set_failure(None).await?;
+        self.change(Record::mark_removed).await
     }
 
     fn obstacle_of(&self, error: &Error) -> Obstacle {
         let record = &self.row.record;
-        let is_rotating = record.rotate_since.is_some()
-            || record
-                .endpoints
-                .last()
-                .is_some_and(|new| record.endpoints.len() > 1 && self.now() > new.since + OVERLAP);
+        let is_overdue =
+            matches!(&record.endpoints[..], [_, .., new] if self.now() > new.since + OVERLAP);
         let kind = match record.phase {
-            Phase::Managed if !self.row.record.is_receiving() => TroubleKind::NoEndpoint,
-            Phase::Managed if is_rotating => TroubleKind::RotationStalled,
+            Phase::Managed if !record.is_receiving() => TroubleKind::NoEndpoint,
+            Phase::Managed if record.rotate_since.is_some() || is_overdue => {
+                TroubleKind::RotationStalled
+            }
             _ => TroubleKind::CareFailing,
         };
         let detail = match error.kind() {
-            ErrorKind::OutcomeUnknown => {
-                "the provider's answer was lost, which the next try mends".into()
-            }
+            // Its own message advises what we are about to do.
+            ErrorKind::OutcomeUnknown => "the provider's answer failed or was lost".into(),
             _ => error.to_string(),
         };
-        Obstacle { kind, detail, wait: error.retry_after() }
-    }
-
-    async fn change_endpoint(
-        &mut self,
-        url: &str,
-        change: impl FnOnce(&mut OurEndpoint),
-    ) -> Result<(), InboxError> {
-        self.change(|record| {
-            _ = record.endpoints.iter_mut().find(|ours| ours.url == url).map(change)
-        })
-        .await
+        Obstacle { kind, detail, wait: error.retry_after().unwrap_or_default() }
     }
 
     async fn change(&mut self, change: impl FnOnce(&mut Record)) -> Result<(), InboxError> {
-        self.row =
-            self.inbox.store().change_source(&self.row.provider, &self.row.name, change).await?.1;
+        let SourceRow { provider, name, .. } = &self.row;
+        self.row = self.inbox.store().change_source(provider, name, change).await?.1;
         Ok(())
+    }
+
+    fn log(&self, what: &str) {
+        tracing::info!(provider = self.row.provider, source = ?self.row.name, "{what}");
     }
 
     fn now(&self) -> i64 {
         self.clock.now().as_millisecond()
-    }
-}
-
-/// Drops the secrets that have expired, and moves the others under the first key.
-fn tidy_secrets(record: &mut Record, key: &StoreKey, owner: &str, now: i64) {
-    for ours in &mut record.endpoints {
-        ours.secrets.retain(|secret| secret.expires_at.is_none_or(|end| now < end));
-        for secret in &mut ours.secrets {
-            if let Ok(opened) = key.open(owner, &secret.sealed)
-                && opened.is_stale
-            {
-                secret.sealed = key.seal(owner, &opened.text);
-            }
-        }
     }
 }

@@ -34,7 +34,7 @@ pub enum StoreKeyError {
     /// The stored secrets were encrypted under another.
     #[error(
         "{VARIABLE} does not open the stored secrets: give the key that they were stored under. \
-        To change keys, give both, with the new one first"
+        To change keys, give both, with the new one first. If it is lost, call `Inbox::forget_store_key`"
     )]
     Wrong,
 }
@@ -47,6 +47,8 @@ pub(crate) struct Opened {
 }
 
 impl StoreKey {
+    pub(crate) const VARIABLE: &str = VARIABLE;
+
     /// The keys in `WEBHOOK_STORE_KEY`.
     pub fn from_env() -> Result<Self, StoreKeyError> {
         Zeroizing::new(

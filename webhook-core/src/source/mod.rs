@@ -6,6 +6,7 @@ mod catch_up;
 mod key;
 mod lookup;
 mod plan;
+mod record;
 mod recovery;
 
 pub(crate) use account::AnyAccount;

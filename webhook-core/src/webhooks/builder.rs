@@ -3,7 +3,10 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 use super::{
     Shared, Source, Webhooks, WebhooksError,
@@ -11,11 +14,10 @@ use super::{
     sources::Wanted,
 };
 use crate::{
-    Clock, Provider, SecretError,
-    client::{self, optional_variable},
+    Clock, Provider, client,
     inbox::{Inbox, Installation, Phase, Retention},
     signature::Verifier,
-    source::{Account, AnyAccount, CatchUp, Pursuit, Recovery, Registration, StoreKey},
+    source::{Account, AnyAccount, CatchUp, Pursuit, Recovery, StoreKey},
 };
 
 type Connecting = BoxFuture<'static, Result<Arc<dyn AnyAccount>, client::Error>>;
@@ -43,6 +45,8 @@ pub struct WebhooksBuilder {
     accepts_tests: bool,
     retention: Retention,
     moving: Option<(String, String)>,
+    /// Those that `from_env` looked for.
+    pub(super) credential_variables: Vec<&'static str>,
 }
 
 impl WebhooksBuilder {
@@ -59,41 +63,7 @@ impl WebhooksBuilder {
             accepts_tests: false,
             retention: Retention::default(),
             moving: None,
-        }
-    }
-
-    /// As [`Webhooks::from_env`], leaving room for more settings.
-    pub async fn from_env() -> Result<Self, WebhooksError> {
-        let variable = |name, example| {
-            let missing = || WebhooksError::Config(format!("{name} is not set: give it {example}"));
-            optional_variable(name).ok_or_else(missing)
-        };
-        let database =
-            variable("DATABASE_URL", "a URL like postgres://user@host/shop or sqlite://shop.db")?;
-        let public_url = variable(
-            "WEBHOOK_PUBLIC_URL",
-            "where providers reach you, like https://shop.example/webhooks",
-        )?;
-        let key = StoreKey::from_env()?;
-        let builder = Self::new(&Inbox::open(&database).await?, &public_url, key);
-        inventory::iter::<Registration>
-            .into_iter()
-            .try_fold(builder, |builder, registration| registration.0(builder))
-    }
-
-    /// For provider crates: adds the provider if `client_variable` or its webhook secret is set.
-    pub fn provider_from_env<A: Account>(
-        mut self,
-        client_variable: &str,
-        client: fn() -> Result<A, client::Error>,
-    ) -> Result<Self, WebhooksError> {
-        if optional_variable(client_variable).is_some() {
-            self = self.provider(client()?);
-        }
-        match Verifier::<A::Provider>::from_env() {
-            Ok(verifier) => Ok(self.manual_source(Source::new(A::Provider::NAME), verifier)),
-            Err(SecretError::MissingVariable(_)) => Ok(self),
-            Err(error) => Err(error.into()),
+            credential_variables: Vec::new(),
         }
     }
 
@@ -172,9 +142,8 @@ impl WebhooksBuilder {
     /// Checks the public URL and the key against the database, and loads the secrets. It calls no
     /// provider.
     pub async fn build(self) -> Result<Webhooks, WebhooksError> {
-        const NO_PROVIDER: &str = "no provider is set up: set a provider's client variables, such as its API key, or give a client";
         if self.clients.is_empty() {
-            return Err(WebhooksError::Config(NO_PROVIDER.into()));
+            return Err(self.no_provider());
         }
         let public_url = base_of(&self.public_url)?;
         self.claim_database(&public_url).await?;
@@ -191,12 +160,11 @@ impl WebhooksBuilder {
             ..
         } = self;
 
-        let defaults = clients.iter().filter(|(provider, clients)| {
-            clients.account.is_some() && manual.iter().all(|source| source.provider != **provider)
-        });
-        let mut own_sources: Vec<_> =
-            defaults.map(|(provider, _)| Wanted::default_of(provider)).collect();
-        own_sources.extend(manual);
+        // The manual ones come first, so that a default one gives way to one that has its account.
+        let is_free = |name: &str| manual.iter().all(|it| (it.provider, &*it.name) != (name, name));
+        let defaults = clients.iter().filter(|(name, it)| it.account.is_some() && is_free(name));
+        let defaults: Vec<_> = defaults.map(|(name, _)| Wanted::default_of(name)).collect();
+        let own_sources: Vec<_> = manual.into_iter().chain(defaults).collect();
         let directory = Arc::new(Directory::new(&inbox, &key, &public_url, kits, accepts_tests));
         own_sources
             .iter()
@@ -215,8 +183,19 @@ impl WebhooksBuilder {
             pursuits,
             directory,
             retention,
-            stopping: tokio_util::sync::CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            requests: TaskTracker::new(),
         })))
+    }
+
+    fn no_provider(&self) -> WebhooksError {
+        let mut variables = self.credential_variables.clone();
+        variables.sort_unstable();
+        let advice = match &variables[..] {
+            [] => "give the builder a client, with `provider`".into(),
+            _ => format!("set {}", variables.join(" or ")),
+        };
+        WebhooksError::Config(format!("no provider is set up: {advice}"))
     }
 
     async fn claim_database(&self, public_url: &str) -> Result<(), WebhooksError> {
@@ -228,14 +207,14 @@ impl WebhooksBuilder {
             .transpose()?;
         let decide = |stored: Option<Installation>| {
             if let Some(Installation { public_url: stored, key_check }) = stored {
-                self.key.open(KEY_CHECK, &key_check)?;
+                key_check.map(|sealed| self.key.open(KEY_CHECK, &sealed)).transpose()?;
                 if stored != public_url && moving != Some((stored.clone(), public_url.into())) {
                     return Err(WebhooksError::OtherUrl { stored, given: public_url.into() });
                 }
             }
             Ok(Installation {
                 public_url: public_url.into(),
-                key_check: self.key.seal(KEY_CHECK, ""),
+                key_check: Some(self.key.seal(KEY_CHECK, "")),
             })
         };
         self.inbox.store().install(decide).await

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -63,13 +63,8 @@ impl Webhooks {
         caught_up: &mut CaughtUp,
     ) -> Result<(), WebhooksError> {
         self.begin().await?;
-        let care_for_the_due = async || {
-            while let Some(lease) = self.take_for_care(None).await? {
-                self.care(lease).await?;
-            }
-            Ok::<_, InboxError>(())
-        };
-        try_join_all((0..SOURCES_AT_ONCE).map(|_| care_for_the_due())).await?;
+        let cared_for = Mutex::default();
+        try_join_all((0..SOURCES_AT_ONCE).map(|_| self.care_for_each_once(&cared_for))).await?;
 
         self.0.directory.knows_as_of(Instant::now()).await;
         let sources: Vec<_> = self
@@ -89,9 +84,24 @@ impl Webhooks {
         Ok(self.purge_if_due().await?)
     }
 
+    /// A source that comes up again is behind all that were due, and so ends the round.
+    async fn care_for_each_once(
+        &self,
+        cared_for: &Mutex<HashSet<(String, String)>>,
+    ) -> Result<(), InboxError> {
+        while let Some(lease) = self.take_for_care(None).await? {
+            let source = (lease.provider.clone(), lease.name.clone());
+            self.care(lease).await?;
+            if !cared_for.lock().unwrap_or_else(PoisonError::into_inner).insert(source) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn begin(&self) -> Result<(), WebhooksError> {
         self.put_own_sources().await?;
-        Ok(self.0.inbox.store().care_soon(None).await?)
+        Ok(self.0.inbox.store().care_for_all(self.0.clock.skew()).await?)
     }
 
     async fn keep_caring(&self) -> Result<(), InboxError> {
@@ -158,7 +168,9 @@ impl Webhooks {
             let super::Shared { inbox, key, clock, public_url, .. } = &*self.0;
             let sooner =
                 Carer { inbox, key, clock, public_url, row }.care(client.as_deref()).await?;
-            Ok::<_, InboxError>(Some(sooner.unwrap_or(self.stretched(CARE_INTERVAL))))
+            Ok::<_, InboxError>(Some(
+                sooner.unwrap_or_else(|| self.stretched(CARE_INTERVAL, Some(source.0))),
+            ))
         };
         let renewing = async {
             loop {
@@ -193,7 +205,7 @@ impl Webhooks {
             if Instant::now() >= survey_at && to_survey.is_empty() {
                 _ = timeout(TICK, self.0.directory.knows_as_of(Instant::now())).await;
                 to_survey = self.0.directory.sources().into();
-                survey_at = Instant::now() + self.stretched(SURVEY_INTERVAL);
+                survey_at = Instant::now() + self.stretched(SURVEY_INTERVAL, None);
             }
             while tasks.len() < SOURCES_AT_ONCE {
                 let next = due.pop_front().map(|source| (source, Depth::Routine));
@@ -275,8 +287,8 @@ impl Webhooks {
         Ok(())
     }
 
-    fn stretched(&self, interval: Duration) -> Duration {
-        interval.max(Duration::from_secs(self.0.directory.source_count() as u64))
+    fn stretched(&self, interval: Duration, provider: Option<&str>) -> Duration {
+        interval.max(Duration::from_secs(self.0.directory.source_count(provider) as u64))
     }
 }
 

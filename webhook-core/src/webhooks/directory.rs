@@ -3,7 +3,7 @@
 //! One task reads the changes, a few times a second at most, however many requests ask it to.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
     time::Duration,
 };
@@ -15,14 +15,14 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::sources::Wanted;
+use super::{WebhooksError, sources::Wanted};
 use crate::{
     Provider, SecretError,
     client::escape_segment,
     inbox::{Inbox, InboxError, Phase, SECRETS_FRESH_FOR, SourceRow, Stored},
     receiver::{Receiver, Rejection},
     signature::Verifier,
-    source::{StoreKey, StoreKeyError},
+    source::StoreKey,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -107,7 +107,7 @@ struct Known {
     adopted: HashMap<String, String>,
     manual: HashMap<String, Arc<Entrance>>,
     /// The provider and name of each source that is not removed.
-    sources: std::collections::BTreeSet<(String, String)>,
+    sources: BTreeSet<(String, String)>,
 }
 
 impl Directory {
@@ -180,8 +180,15 @@ impl Directory {
         self.known().sources.iter().cloned().collect()
     }
 
-    pub(super) fn source_count(&self) -> usize {
-        self.known().sources.len()
+    pub(super) fn source_count(&self, provider: Option<&str>) -> usize {
+        let known = self.known();
+        known.sources.iter().filter(|(its, _)| provider.is_none_or(|name| name == its)).count()
+    }
+
+    /// Where the deliveries to an adopted endpoint at `url` already go.
+    pub(super) fn adopter_of(&self, url: &str) -> Option<Arc<Entrance>> {
+        let known = self.known();
+        known.by_token.get(known.adopted.get(&route_of(url)?)?).cloned()
     }
 
     /// Completes once all is known that was committed by `instant`.
@@ -208,9 +215,10 @@ impl Directory {
     }
 
     /// Reads what has changed. The inner error says that a secret could not be opened.
-    pub(super) async fn sync(&self) -> Result<Result<(), StoreKeyError>, InboxError> {
+    pub(super) async fn sync(&self) -> Result<Result<(), WebhooksError>, InboxError> {
         let (began_at, revision) = (Instant::now(), self.known().revision);
         let mut opened = Ok(());
+        metrics::counter!("webhook_source_reads_total").increment(1);
         for row in self.inbox.store().sources_since(revision).await? {
             opened = opened.and(self.learn(&row));
         }
@@ -218,7 +226,7 @@ impl Directory {
         Ok(opened)
     }
 
-    fn learn(&self, row: &SourceRow) -> Result<(), StoreKeyError> {
+    fn learn(&self, row: &SourceRow) -> Result<(), WebhooksError> {
         let SourceRow { provider, name, record, .. } = row;
         let old = self.known().by_token.get(&record.token).cloned();
         let kit = self.kits.get(provider.as_str()).filter(|_| record.phase != Phase::Removed);
@@ -241,7 +249,10 @@ impl Directory {
                 Ok(Err(error)) => {
                     tracing::error!(provider, source = ?name, %error, "the provider gave a secret that cannot be used")
                 }
-                Err(error) => opened = Err(error),
+                Err(_) => {
+                    let (provider, name) = (provider.clone(), name.clone());
+                    opened = Err(WebhooksError::UnreadableSecret { provider, name });
+                }
             }
         }
 
@@ -258,16 +269,12 @@ impl Directory {
             time_to_answer: kit.time_to_answer,
             gates,
             is_manual: false,
-            awaits_secret: record.endpoints.iter().any(|endpoint| endpoint.id.is_none()),
+            awaits_secret: record.awaits_secret,
         };
         known.by_token.insert(record.token.clone(), Arc::new(entrance));
         known.sources.insert((provider.clone(), name.clone()));
-        for url in record.adopted.iter().filter_map(|(_, url)| url.parse::<Uri>().ok()) {
-            let path = url.path().trim_end_matches('/');
-            known.adopted.insert(
-                url.query().map_or(path.into(), |query| format!("{path}?{query}")),
-                record.token.clone(),
-            );
+        for route in record.adopted.iter().filter_map(|(_, url)| route_of(url)) {
+            known.adopted.insert(route, record.token.clone());
         }
         opened
     }
@@ -275,4 +282,11 @@ impl Directory {
     fn known(&self) -> RwLockReadGuard<'_, Known> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The part of `url` that a request shows.
+fn route_of(url: &str) -> Option<String> {
+    let url = url.parse::<Uri>().ok()?;
+    let path = url.path().trim_end_matches('/');
+    Some(url.query().map_or(path.into(), |query| format!("{path}?{query}")))
 }

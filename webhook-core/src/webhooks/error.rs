@@ -12,6 +12,17 @@ pub enum WebhooksError {
     /// The store key is missing, malformed or wrong.
     #[error(transparent)]
     Key(#[from] StoreKeyError),
+    /// The store key is the database's, and yet does not open one source's secret.
+    #[error(
+        "WEBHOOK_STORE_KEY does not open the secret of the {provider} source {name:?}. If you are changing keys, \
+        give the old one too; if its row was altered, have the secret replaced with `Inbox::rotate_leaked`"
+    )]
+    UnreadableSecret {
+        /// The provider's name.
+        provider: String,
+        /// The source's name.
+        name: String,
+    },
     /// The database belongs to an application at another public URL.
     #[error(
         "this database's endpoints are at {stored}, and the public URL is now {given}, so nothing was changed. \

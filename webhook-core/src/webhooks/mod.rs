@@ -3,6 +3,7 @@
 mod builder;
 mod chores;
 mod directory;
+mod environment;
 mod error;
 mod run;
 mod service;
@@ -15,7 +16,10 @@ pub use error::WebhooksError;
 pub use service::WebhooksService;
 pub use sources::Source;
 
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 use self::{builder::Clients, directory::Directory};
 use crate::{
@@ -47,6 +51,8 @@ struct Shared {
     directory: Arc<Directory>,
     retention: Retention,
     stopping: CancellationToken,
+    /// The requests being received, which a shutdown waits for.
+    requests: TaskTracker,
     _syncing: AbortOnDropHandle<()>,
 }
 
@@ -54,6 +60,8 @@ impl Webhooks {
     /// Reads `DATABASE_URL`, `WEBHOOK_PUBLIC_URL` and `WEBHOOK_STORE_KEY`, and serves each provider
     /// in your program whose client variables are set. One whose `*_WEBHOOK_SECRET` is set has an
     /// endpoint that you made by hand, at `<public URL>/<provider>`.
+    ///
+    /// A sandbox sets `WEBHOOK_ACCEPT_TEST_EVENTS=true`, to have test events handled like any other.
     ///
     /// It calls no provider, so their outages cannot stop it.
     pub async fn from_env() -> Result<Self, WebhooksError> {

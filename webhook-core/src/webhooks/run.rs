@@ -9,10 +9,13 @@ use crate::{inbox::Worker, source::CaughtUp};
 
 /// How long a shutdown waits for a call that may be bringing a one-time secret.
 const CARE_GRACE: Duration = Duration::from_secs(5);
+/// How long it waits for requests that have begun. A provider may not send a refused one again.
+const REQUEST_GRACE: Duration = Duration::from_secs(5);
 
 impl Webhooks {
     /// Runs `worker`, the care of endpoints, catching up and purging, until SIGTERM or Ctrl-C.
-    /// It then lets the running handlers finish within the worker's grace, and closes the inbox.
+    /// It then gives the deliveries under way 5 s and the running handlers the worker's grace, and
+    /// closes the inbox.
     ///
     /// It outlives outages of the database and of providers, and fails only if it can never work.
     pub async fn run(&self, worker: Worker) -> Result<(), WebhooksError> {
@@ -29,6 +32,8 @@ impl Webhooks {
         let signal = async {
             stopping.run_until_cancelled(shutdown).await;
             stopping.cancel();
+            self.0.requests.close();
+            _ = timeout(REQUEST_GRACE, self.0.requests.wait()).await;
         };
         let handling = async {
             let _stops_the_rest = stopping.drop_guard_ref();

@@ -50,6 +50,7 @@ impl Webhooks {
     /// What the [`service`](Self::service) does, as a function, for any framework. The request
     /// needs its path, its headers and its raw body. Answer with the reply's `status`.
     pub async fn receive(&self, request: Request<impl Body>) -> Reply {
+        let _is_awaited = self.0.requests.token();
         let (started, (head, body)) = (Instant::now(), request.into_parts());
         let entrance = match self.entrance(&head, started).await {
             Ok(entrance) => entrance,

@@ -2,6 +2,8 @@
 
 use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
+use tokio::time::{Instant, sleep, timeout};
+
 use super::{
     Webhooks, WebhooksError,
     directory::{Gate, MakeGate},
@@ -17,6 +19,8 @@ use crate::{
 
 /// How long adding a source waits for another instance that is making its endpoint.
 const OTHER_INSTANCE: Duration = Duration::from_secs(10);
+/// How long the application may take to give a client. Other sources' care waits meanwhile.
+const CLIENT_WAIT: Duration = Duration::from_secs(30);
 
 /// One account at one provider. Duplicates, order and payments are judged within a source.
 #[must_use]
@@ -117,28 +121,45 @@ impl Webhooks {
         };
         // Adopting may stay in the code, and must not bring back an endpoint or a secret that was replaced.
         let adopted = match source.adopted.as_ref().filter(|(id, _)| !was_adopted(id)) {
-            Some((id, secret)) => {
-                Verifier::from_secrets([secret.clone()])?;
-                let listed = client.list().await?.into_iter().find(|endpoint| endpoint.id == *id);
-                let missing = || {
-                    client::Error::new(
-                        ErrorKind::NotFound,
-                        format!("the account has no endpoint {id:?} to adopt"),
-                    )
-                };
-                Some(OurEndpoint {
-                    url: listed.ok_or_else(missing)?.url,
-                    id: Some(id.clone()),
-                    is_adopted: true,
-                    since: self.0.clock.now().as_millisecond(),
-                    secrets: vec![row.seal(&self.0.key, secret.expose())],
-                })
-            }
+            Some((id, secret)) => Some(self.adoption(&row, &*client, id, secret).await?),
             None => None,
         };
         self.put(&wanted, row.clone(), adopted).await?;
         self.care_now(&row).await?;
         Ok(())
+    }
+
+    async fn adoption<P: Provider>(
+        &self,
+        row: &SourceRow,
+        client: &dyn AnyAccount,
+        id: &str,
+        secret: &Secret<P>,
+    ) -> Result<OurEndpoint, WebhooksError> {
+        Verifier::from_secrets([secret.clone()])?;
+        let Some(listed) = client.list().await?.into_iter().find(|theirs| theirs.id == id) else {
+            let missing = format!("the account has no endpoint {id:?} to adopt");
+            return Err(client::Error::new(ErrorKind::NotFound, missing).into());
+        };
+        let synced = timeout(OTHER_INSTANCE, self.0.directory.knows_as_of(Instant::now())).await;
+        synced.map_err(|_| InboxError::TimedOut)?;
+        let adopter = self.0.directory.adopter_of(&listed.url);
+        if let Some(other) = adopter.filter(|it| (it.provider, &*it.source) != (P::NAME, &row.name))
+        {
+            return Err(WebhooksError::SourceConflict {
+                provider: other.provider.into(),
+                existing: other.source.to_string(),
+                why: "it has adopted an endpoint at the same path. Add this source without adopting",
+            });
+        }
+        Ok(OurEndpoint {
+            url: listed.url,
+            id: Some(listed.id),
+            public_url: self.0.public_url.clone(),
+            is_adopted: true,
+            since: self.0.clock.now().as_millisecond(),
+            secrets: vec![row.seal(&self.0.key, secret.expose())],
+        })
     }
 
     /// Removes a source on every instance, and deletes its endpoints: now, or when the provider is
@@ -173,7 +194,14 @@ impl Webhooks {
             return Ok(client);
         }
         match clients.and_then(|clients| clients.by_account.as_ref()) {
-            Some(client) => client(account.into()).await,
+            Some(client) => {
+                timeout(CLIENT_WAIT, client(account.into())).await.unwrap_or_else(|_| {
+                    Err(client::Error::new(
+                        ErrorKind::Config,
+                        "the application gave no client in time",
+                    ))
+                })
+            }
             None => Err(client::Error::new(
                 ErrorKind::Config,
                 format!(
@@ -188,7 +216,8 @@ impl Webhooks {
             self.0.clients.get(wanted.provider).and_then(|clients| clients.account.clone());
         // An endpoint that is made by hand needs no account, and must not be taken for another's.
         let unknown = (wanted.phase == Phase::Manual).then(|| format!("(that of {})", wanted.name));
-        let Some(account) = wanted.account.clone().or(of_client).or(unknown) else {
+        let account = wanted.account.clone().or(of_client).or(unknown);
+        let Some(account) = account.filter(|_| wanted.account.as_deref() != Some("")) else {
             return Err(WebhooksError::Config(format!(
                 "the {} source needs an account: call `Source::account`",
                 wanted.provider
@@ -204,6 +233,7 @@ impl Webhooks {
         let record = Record {
             token: const_hex::encode(random_bytes::<8>()),
             phase: wanted.phase,
+            asked_at: self.0.clock.now().as_millisecond(),
             ..Record::default()
         };
         Ok(SourceRow {
@@ -232,9 +262,9 @@ impl Webhooks {
     /// Cares for the source here, or waits a while for the instance that already does.
     async fn care_now(&self, row: &SourceRow) -> Result<(), InboxError> {
         let (store, source) = (self.0.inbox.store(), (&*row.provider, &*row.name));
-        store.care_soon(Some(source)).await?;
-        let deadline = tokio::time::Instant::now() + OTHER_INSTANCE;
-        while tokio::time::Instant::now() < deadline {
+        store.care_soon(source.0, source.1).await?;
+        let deadline = Instant::now() + OTHER_INSTANCE;
+        while Instant::now() < deadline {
             if let Some(lease) = self.take_for_care(Some(source)).await? {
                 return self.care(lease).await;
             }
@@ -246,7 +276,7 @@ impl Webhooks {
             {
                 break;
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            sleep(Duration::from_millis(50)).await;
         }
         Ok(())
     }
@@ -281,6 +311,9 @@ fn reconcile(
     let before = same.into_iter().next();
     let mut row = before.clone().unwrap_or_else(|| new.clone());
     if row.record.endpoints.is_empty() {
+        if row.record.phase != new.record.phase {
+            row.record.asked_at = new.record.asked_at;
+        }
         (row.account, row.record.phase) = (new.account, new.record.phase);
     } else if wanted.phase == Phase::Managed {
         if row.account != new.account {

@@ -7,7 +7,8 @@
 //! - that a failed delivery is sent again at all, and when. Fluxis only says that it may be;
 //! - 404 for what does not exist, 422 for a URL that is not HTTPS, and every error code but `AK0001`;
 //! - that `completed` can follow `underpaid` in the histories, although both are final;
-//! - that endpoints may share a URL and an `event_type`, in any number;
+//! - that endpoints may share a URL and an `event_type`, in any number, unless you call
+//!   `refuse_second_endpoints`;
 //! - that deliveries are signed in Node's canonical form, and that a secret is hexadecimal;
 //! - the token's life of an hour, and a payment request's of 30 minutes;
 //! - the transactions' amounts, and that any key may filter them;
@@ -57,12 +58,19 @@ pub struct Settings {
     logins: u64,
     /// Tokens up to this login are refused.
     revoked_logins: u64,
+    refuses_second_endpoints: bool,
 }
 
 impl Mock {
     /// Sets the canonical form that deliveries are signed in. The default is Node's.
     pub fn set_canonical_form(&self, form: CanonicalForm) {
         self.world().own.form = form;
+    }
+
+    /// Refuses an account a second endpoint for an `event_type`, with the **assumed** status 400.
+    /// Whether Fluxis does is not published.
+    pub fn refuse_second_endpoints(&self) {
+        self.world().own.refuses_second_endpoints = true;
     }
 
     /// How many logins have succeeded.

@@ -77,6 +77,11 @@ fn create(world: &mut World<Fluxis>, call: &Call<'_>, account: &str) -> Data {
             "event_type must be payment_request, incoming_transfer or refund",
         );
     }
+    let is_rival =
+        |it: &Endpoint| account_of(&it.details) == account && it.filter == call.field("event_type");
+    if world.own.refuses_second_endpoints && world.endpoints.iter().any(is_rival) {
+        return refuse(400, "WEBHOOK_EXISTS", "the account has a webhook for this event_type");
+    }
     let endpoint = world.add_endpoint(call.field("url"), call.field("event_type").into())?;
     endpoint.details = json!({ "account_id": account, "description": call.field("description") });
     let mut data = endpoint_json(endpoint);

@@ -21,7 +21,7 @@ const SOURCE: &str = "SELECT provider, name, account, revision, record FROM {web
 pub(crate) struct Installation {
     pub(crate) public_url: String,
     /// Something sealed, by which a wrong key is known before there are secrets.
-    pub(crate) key_check: String,
+    pub(crate) key_check: Option<String>,
 }
 
 impl Store {
@@ -122,32 +122,33 @@ impl Store {
         let Installation { public_url, key_check } =
             decide(read_installation(&mut transaction).await?)?;
         transaction
-            .fetch(Query::new(SAVE).bind(public_url.as_str()).bind(key_check.as_str()))
+            .fetch(Query::new(SAVE).bind(public_url.as_str()).bind(key_check.as_deref()))
             .await?;
         Ok(transaction.commit().await?)
     }
 
-    /// Makes one source due for care, or all.
-    pub(crate) async fn care_soon(&self, source: Option<(&str, &str)>) -> Result<(), InboxError> {
-        const ONE: &str =
+    pub(in crate::inbox) async fn forget_key_check(&self) -> Result<(), InboxError> {
+        let forget = Query::new("UPDATE {webhook_installation} SET key_check = NULL");
+        self.operate(Purpose::Write, forget).await.map(drop)
+    }
+
+    /// Puts a source first in line for care.
+    pub(crate) async fn care_soon(&self, provider: &str, name: &str) -> Result<(), InboxError> {
+        const ASK: &str =
             "UPDATE {webhook_sources} SET care_at = 0 WHERE provider = ? AND name = ?";
-        const ALL: &str = "
-            UPDATE {webhook_sources} SET care_at = 1 WHERE (provider, name) IN (
-                SELECT provider, name FROM {webhook_sources} WHERE care_at > 1 LIMIT ? {skip_locked})
+        self.operate(Purpose::Write, Query::new(ASK).bind(provider).bind(name)).await.map(drop)
+    }
+
+    /// Makes every source due for care. Those that already were stay ahead, so that rounds which
+    /// run out of time still reach them all.
+    pub(crate) async fn care_for_all(&self, skew: i64) -> Result<(), InboxError> {
+        const ASK: &str = "
+            UPDATE {webhook_sources} SET care_at = {now} + ? WHERE (provider, name) IN (
+                SELECT provider, name FROM {webhook_sources} WHERE care_at > {now} + ? LIMIT ? {skip_locked})
             RETURNING name";
-        match source {
-            Some((provider, name)) => {
-                _ = self.operate(Purpose::Write, Query::new(ONE).bind(provider).bind(name)).await?
-            }
-            None => {
-                while self
-                    .operate(Purpose::Write, Query::new(ALL).bind(BATCH_ROWS as i64))
-                    .await?
-                    .len()
-                    == BATCH_ROWS
-                {}
-            }
-        }
+        // A little in the past, since a skew is measured anew each time.
+        let ask = || Query::new(ASK).bind(skew - 1000).bind(skew).bind(BATCH_ROWS as i64);
+        while self.operate(Purpose::Write, ask()).await?.len() >= BATCH_ROWS {}
         Ok(())
     }
 
@@ -166,7 +167,7 @@ impl Store {
         // Its due time moves to the lease's end, so that a request made meanwhile shows as an earlier one.
         const TAKE: &str = "
             UPDATE {webhook_sources} SET lease_token = ?, lease_ends_at = {now} + ?, care_at = {now} + ?
-            WHERE (provider, name) IN (
+            WHERE (provider, name) = (
                 SELECT provider, name FROM {webhook_sources}
                 WHERE care_at <= {now} + ? AND lease_ends_at <= {now} + ? AND provider IN (?)
                     AND name = COALESCE(?, name) AND (SELECT public_url FROM {webhook_installation}) = ?
@@ -285,7 +286,7 @@ async fn read_installation(
     let read = |row: &dyn Row| {
         Ok(Installation {
             public_url: row.text("public_url")?.into(),
-            key_check: row.text("key_check")?.into(),
+            key_check: row.string("key_check")?,
         })
     };
     Ok(read_all(&rows, read)?.pop())

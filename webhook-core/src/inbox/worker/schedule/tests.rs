@@ -35,7 +35,8 @@ fn may_start(slots: &Slots, lane: &Lane) -> bool {
 }
 
 fn candidates() -> impl Strategy<Value = Vec<Candidate>> {
-    let event = (lanes(1, 2), proptest::option::of(0..4_u8), proptest::bool::weighted(0.2), 0..40_u32);
+    let event =
+        (lanes(1, 2), proptest::option::of(0..4_u8), proptest::bool::weighted(0.2), 0..40_u32);
     vec(event, 0..30).prop_map(|events| {
         let events =
             events.into_iter().zip(0..).map(|((lane, resource, is_blocked, luck), id)| Candidate {

@@ -1,6 +1,9 @@
 //! What a source's endpoints need next. This is a pure function of what we have on record and
 //! what the provider lists, so a kill at any point leaves a state that it can go on from.
 
+#[cfg(test)]
+mod tests;
+
 use super::account::{Listed, Policy};
 use crate::{
     client::same_url,
@@ -13,6 +16,10 @@ const HOUR: i64 = 60 * 60 * SECOND;
 pub(super) const OVERLAP: i64 = 30 * HOUR;
 /// An endpoint that has lasted this long is brought back at once the next time.
 const STABLE: i64 = HOUR;
+/// More steps than a source needs, in case a provider's list contradicts its answers.
+pub(super) const MAX_STEPS: usize = 24;
+/// An endpoint's URL ends in the source's marker, and then this many random bytes in hexadecimal.
+pub(super) const NONCE_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Step {
@@ -52,14 +59,16 @@ pub(super) enum Step {
     Rest,
 }
 
-/// `home` is what the URLs of the source's endpoints are to start with.
 pub(super) fn next_step(
     record: &Record,
     listed: &[Listed],
     policy: Policy,
-    home: &str,
+    public_url: &str,
     now: i64,
 ) -> Step {
+    if !matches!(record.phase, Phase::Managed | Phase::Removing) {
+        return Step::Rest;
+    }
     let listing = |ours: &OurEndpoint| {
         listed.iter().find(|theirs| {
             ours.id.as_ref().map_or_else(|| same_url(&ours.url, &theirs.url), |id| *id == theirs.id)
@@ -83,16 +92,17 @@ pub(super) fn next_step(
             _ => live.push((ours, theirs)),
         }
     }
-    // Only an endpoint whose URL has the source's token can be one that we made and lost track of.
-    let marker = record.marker();
+    // One that we made and lost track of, as when the database was restored from a backup. We never
+    // use a URL twice, so a second endpoint at a known one is somebody else's.
     let is_stray = |theirs: &&Listed| {
-        theirs.url.contains(&marker) && live.iter().all(|(_, known)| known.id != theirs.id)
+        is_made_for(record, &theirs.url)
+            && live.iter().all(|(_, known)| !same_url(&known.url, &theirs.url))
     };
     if let Some(stray) = listed.iter().find(is_stray) {
         return delete(stray, "");
     }
 
-    let has_moved = |ours: &OurEndpoint| !ours.is_adopted && !ours.url.starts_with(home);
+    let has_moved = |ours: &OurEndpoint| ours.public_url != public_url;
     match live[..] {
         _ if record.phase == Phase::Removing => Step::MarkRemoved,
         [] => match record.revived_at + revival_delay(record, now) {
@@ -111,9 +121,14 @@ pub(super) fn next_step(
             old: old_listed.id.clone(),
             new: new_listed.id.clone(),
             has_overlapped: now >= new.since + OVERLAP,
-            has_moved: !old.url.starts_with(home),
+            has_moved: old.is_adopted || has_moved(old),
         },
     }
+}
+
+fn is_made_for(record: &Record, url: &str) -> bool {
+    url.rsplit_once(&record.marker())
+        .is_some_and(|(_, nonce)| const_hex::decode_to_array::<_, NONCE_BYTES>(nonce).is_ok())
 }
 
 /// How many times in a row the endpoint has been brought back.
