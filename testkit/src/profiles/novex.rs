@@ -8,7 +8,9 @@
 //! - the error body, and each refusal's status and code but the 409 for a repeated URL;
 //! - that a disabled endpoint's URL still counts as repeated, and towards the limit of 10;
 //! - that the log is newest first, and omits events raised while an endpoint was disabled;
-//! - the shape of the list of endpoints, and that retries follow Novex's table and not its text.
+//! - the shape of the list of endpoints, and that retries follow Novex's table and not its text;
+//! - the route `GET /charges/{id}`, which answers with the `data` of the charge's latest event,
+//!   delivered or not. [`set_charge_route`](crate::Mock::set_charge_route) takes it away.
 
 use std::time::Duration;
 
@@ -40,9 +42,23 @@ profile_api!(Novex {
 const SAMPLE_TIME: &str = "2026-08-07T14:35:02-03:00";
 const API_KEY: &str = "testkit-novex-key";
 
+#[doc(hidden)]
+#[derive(Default)]
+pub struct State {
+    lacks_charge_route: bool,
+}
+
+impl crate::Mock<Novex> {
+    /// Whether `GET /charges/{id}` exists, as it does at first. Novex does not publish that route,
+    /// so test without it too.
+    pub fn set_charge_route(&self, exists: bool) {
+        self.world().own.lacks_charge_route = !exists;
+    }
+}
+
 impl Profile for Novex {
     type Client = Client;
-    type State = ();
+    type State = State;
 
     const SECRET: &'static str = "whsec_746573746b69742d6e6f7665782d7365637265742d303031";
     const EVENTS: &'static [&'static str] = EVENTS;
@@ -181,6 +197,12 @@ impl Profile for Novex {
             }
             ("GET", ["webhook-deliveries"]) => {
                 list(world.page_size, world.outbox.log().map(attempt_json))
+            }
+            ("GET", ["charges", id]) if !world.own.lacks_charge_route => {
+                match world.resource(id).map(|resource| resource.latest.get("data")) {
+                    Some(charge) if charge["object"] == "charge" => ok(charge.clone()),
+                    _ => refuse(404, "NOT_FOUND", "there is no such charge"),
+                }
             }
             _ => refuse(404, "NOT_FOUND", "there is no such route"),
         }
