@@ -101,8 +101,8 @@ async fn a_secret_does_not_open_in_another_sources_row(db: Db) {
         webhooks.add_source(Source::<Fluxis>::new(seller).account(seller)).await.unwrap();
     }
     let sealed = async |name| {
-        let record = db.texts(&format!("SELECT record FROM webhook_sources WHERE name = '{name}'"));
-        let record: serde_json::Value = serde_json::from_str(&record.await[0]).unwrap();
+        let sql = format!("SELECT record FROM webhook_sources WHERE name = '{name}'");
+        let record: serde_json::Value = serde_json::from_str(&db.texts(&sql).await[0]).unwrap();
         record["endpoints"][0]["secrets"][0]["sealed"].as_str().unwrap().to_owned()
     };
     let (own, moved) = (sealed("victim").await, sealed("thief").await);
