@@ -69,7 +69,8 @@ impl Demo {
             .build()
             .await?;
         let ledger = Ledger::open(&inbox).await?;
-        let worker = webhooks.worker().max_attempts(1).on_payment_with(ledger, fulfil);
+        let worker =
+            webhooks.worker().concurrency(1).max_attempts(1).on_payment_with(ledger, fulfil);
         Ok(Self { nexiuz, fluxis, novex, webhooks, worker })
     }
 
@@ -112,7 +113,7 @@ impl Demo {
         let retries = nexiuz.len() + fluxis.len() + novex.len();
         println!("   The providers retry {retries} times, and give up.");
         ensure!(self.novex.endpoints().iter().all(|endpoint| !endpoint.is_active));
-        println!("   Novex disables the endpoint, and does not even log what happens next.");
+        println!("   Novex disables the endpoint, so the last of them are not even in its log.");
         self.pay_at_novex(1013..=1015).await?;
         self.refund(1001).await;
         Ok(())

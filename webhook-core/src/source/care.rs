@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     AnyAccount, SourceError, StoreKey,
     account::Listed,
-    plan::{MAX_STEPS, NONCE_BYTES, OVERLAP, Step, next_step},
+    plan::{MAX_STEPS, NONCE_BYTES, OVERLAP, Step, next_step, working},
     random_bytes,
 };
 use crate::{
@@ -66,21 +66,22 @@ impl Carer<'_> {
             Err(SourceError::Provider(error)) => Some(self.obstacle_of(&error)),
             Err(SourceError::Inbox(error)) => return Err(error),
         };
-        if obstacle.as_ref().is_none_or(|it| it.kind == TroubleKind::RotationStalled) {
-            self.catch_up_on_gap().await?;
-        }
         self.write_down(obstacle.as_ref()).await?;
         Ok(obstacle.map(|obstacle| obstacle.retry_in(self.row.record.failures)))
     }
 
-    /// Only once an endpoint works again, or what happens meanwhile would be missed too.
-    async fn catch_up_on_gap(&mut self) -> Result<(), InboxError> {
-        if self.row.record.has_gap && self.row.record.is_receiving() {
-            self.inbox.request_catch_up((&*self.row.provider, &*self.row.name)).await?;
-            // A leak may have opened another gap by now.
-            self.change(|record| record.has_gap = !record.is_receiving()).await?;
+    /// A gap is caught up on once an endpoint works again. Any sooner would miss what comes meanwhile.
+    async fn mind_the_gap(&mut self, listed: &[Listed]) -> Result<(), InboxError> {
+        let record = &self.row.record;
+        match (record.has_gap, working(record, listed) > 0) {
+            (false, false) if record.is_receiving() => self.change(|it| it.has_gap = true).await,
+            (true, true) => {
+                self.inbox.request_catch_up((&*self.row.provider, &*self.row.name)).await?;
+                // A leak may have opened another gap by now.
+                self.change(|record| record.has_gap = !record.is_receiving()).await
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     async fn write_down(&mut self, obstacle: Option<&Obstacle>) -> Result<(), InboxError> {
@@ -110,6 +111,7 @@ impl Carer<'_> {
             self.row = row;
         }
         for _ in 0..MAX_STEPS {
+            self.mind_the_gap(&listed).await?;
             let now = self.now();
             match next_step(&self.row.record, &listed, account.policy(), self.public_url, now) {
                 Step::Rest => return Ok(None),

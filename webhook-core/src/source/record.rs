@@ -2,7 +2,7 @@
 //! that moment, which a request or an instance that outlived its lease may have changed.
 
 use super::{StoreKey, plan::revivals, random_bytes};
-use crate::inbox::{OurEndpoint, Phase, Record, SealedSecret, SourceRow, Trouble, TroubleKind};
+use crate::inbox::{OurEndpoint, Phase, Record, SealedSecret, SourceRow, Trouble};
 
 /// The longest that a provider keeps signing with a secret that was rotated in place.
 const OLD_SECRET_LIFE: i64 = 24 * 60 * 60 * 1000;
@@ -96,7 +96,7 @@ impl Record {
         if let Some(old) = self.trouble.as_ref().filter(|old| old.kind == trouble.kind) {
             trouble.since = old.since;
         }
-        self.has_gap |= trouble.kind == TroubleKind::Deactivated;
+
         (self.failures, self.trouble) = ((self.failures + 1).min(MAX_FAILURES), Some(trouble));
     }
 

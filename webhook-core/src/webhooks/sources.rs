@@ -202,18 +202,13 @@ impl Webhooks {
                     ))
                 })
             }
-            None => Err(client::Error::new(
-                ErrorKind::Config,
-                format!(
-                    "no {provider} client serves this account: give the builder one, with `provider` or `clients`"
-                ),
-            )),
+            None => Err(no_client(provider)),
         }
     }
 
     fn new_row(&self, wanted: &Wanted) -> Result<SourceRow, WebhooksError> {
-        let of_client =
-            self.0.clients.get(wanted.provider).and_then(|clients| clients.account.clone());
+        let clients = self.0.clients.get(wanted.provider);
+        let of_client = clients.ok_or_else(|| no_client(wanted.provider))?.account.clone();
         // An endpoint that is made by hand needs no account, and must not be taken for another's.
         let unknown = (wanted.phase == Phase::Manual).then(|| format!("(that of {})", wanted.name));
         let account = wanted.account.clone().or(of_client).or(unknown);
@@ -280,6 +275,14 @@ impl Webhooks {
         }
         Ok(())
     }
+}
+
+fn no_client(provider: &str) -> client::Error {
+    let advice = "set its variables, or give the builder one with `provider` or `clients`";
+    client::Error::new(
+        ErrorKind::Config,
+        format!("no {provider} client serves this account: {advice}"),
+    )
 }
 
 /// The rows to save so that `new` exists, given those that have its name or its account.

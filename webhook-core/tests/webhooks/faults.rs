@@ -50,9 +50,10 @@ fn moments() -> impl Iterator<Item = (usize, Stall)> {
     (0..).flat_map(|skip| [(skip, Stall::BeforeEffect), (skip, Stall::AfterEffect)])
 }
 
-/// An instance that starts once the killed one's lease has run out.
+/// An instance that starts once the killed one's leases have run out.
 async fn restart<P: Served>(shop: &Shop<'_, P>) -> Webhooks {
     shop.pass(20 * SECOND).await;
+    shop.db.run("UPDATE webhook_inbox SET lease_ends_at = 1 WHERE state = 'running'").await;
     shop.live().await
 }
 

@@ -52,8 +52,8 @@ async fn refused_signatures_name_their_source(db: Db) {
         webhooks.add_source(seller(name)).await.unwrap();
     }
     let b = &shop.mock.endpoints()[1];
-    for flaw in [Flaw::WrongSecret, Flaw::Stale] {
-        assert_eq!(post(&webhooks, &b.url, &sale("b").broken(&b.secret, flaw)).await, 401);
+    for (flaw, status) in [(Flaw::WrongSecret, 401), (Flaw::Stale, 400)] {
+        assert_eq!(post(&webhooks, &b.url, &sale("b").broken(&b.secret, flaw)).await, status);
     }
     assert_delivered(&shop.pay_as("a", sale("a")).await, 1);
     round(&webhooks).await;

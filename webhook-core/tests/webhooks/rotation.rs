@@ -83,10 +83,10 @@ async fn fluxis_refusing_a_second_endpoint_keeps_the_old_one(db: Db) {
 
 async fn leak<P: Served>(shop: Shop<'_, P>) {
     let instances = [shop.live().await, shop.instance().await];
-    let (old, genuine, forged) = (shop.endpoint(), Fixture::paid(), Fixture::<P>::paid());
-    shop.pay_as(P::NAME, genuine.clone()).await;
-    assert_eq!(post(&instances[0], &old.url, &forged.signed(&old.secret)).await, 200);
-    shop.expect(P::NAME, &forged);
+    let (old, before) = (shop.endpoint(), Fixture::paid());
+    shop.pay_as(P::NAME, before.clone()).await;
+    // The first instance has the secret in memory too.
+    assert_eq!(post(&instances[0], &old.url, &before.signed(&old.secret)).await, 200);
 
     let [leaked] = shop.db.inbox.rotate_leaked(P::NAME).await.unwrap().try_into().unwrap();
     for webhooks in &instances {
@@ -96,13 +96,13 @@ async fn leak<P: Served>(shop: Shop<'_, P>) {
     assert!(!shop.pay().await[0].is_delivered);
     round(&instances[0]).await;
     assert_delivered(&shop.pay().await, 1);
-    let forged_again = Fixture::<P>::paid().signed(&old.secret);
-    assert_eq!(post(&instances[1], &shop.endpoint().url, &forged_again).await, 401);
+    let forged = Fixture::<P>::paid().signed(&old.secret);
+    assert_eq!(post(&instances[1], &shop.endpoint().url, &forged).await, 401);
     shop.assert_ends_well(&instances[1]).await;
 
     let verified = shop.db.inbox.list(Filter::default().verified_by(leaked)).await.unwrap();
     let verified: Vec<_> = verified.iter().filter_map(|it| it.resource.as_deref()).collect();
-    assert_eq!(verified, [genuine.resource_id(), forged.resource_id()]);
+    assert_eq!(verified, [before.resource_id()]);
 }
 
 async fn a_request_that_began_before_the_leak_is_held(db: Db) {

@@ -126,6 +126,13 @@ pub(super) fn next_step(
     }
 }
 
+/// How many of its endpoints are active at the provider, and have a secret that we trust.
+pub(super) fn working(record: &Record, listed: &[Listed]) -> usize {
+    let is_active = |id| listed.iter().any(|theirs| theirs.is_active && Some(&theirs.id) == id);
+    let ours = record.endpoints.iter();
+    ours.filter(|ours| !ours.secrets.is_empty() && is_active(ours.id.as_ref())).count()
+}
+
 fn is_made_for(record: &Record, url: &str) -> bool {
     url.rsplit_once(&record.marker())
         .is_some_and(|(_, nonce)| const_hex::decode_to_array::<_, NONCE_BYTES>(nonce).is_ok())

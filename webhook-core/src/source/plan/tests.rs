@@ -96,9 +96,7 @@ impl World {
     }
 
     fn working(&self) -> usize {
-        let is_active = |id| self.listed.iter().any(|it| it.is_active && Some(&it.id) == id);
-        let ours = self.record.endpoints.iter();
-        ours.filter(|ours| !ours.secrets.is_empty() && is_active(ours.id.as_ref())).count()
+        working(&self.record, &self.listed)
     }
 
     fn delete(&mut self, url: &str, id: &str) {
