@@ -4,9 +4,12 @@
 #![cfg_attr(not(all(feature = "nexiuz", feature = "fluxis", feature = "novex")), allow(unused))]
 
 mod audit;
+#[cfg(feature = "inbox")]
+mod check;
 mod fixture;
 mod json;
 mod mock;
+mod order;
 mod profile;
 mod profiles;
 mod signed;
@@ -14,8 +17,11 @@ pub mod strategy;
 mod target;
 
 pub use audit::{Check, Report, audit};
+#[cfg(feature = "inbox")]
+pub use check::{CheckError, check_payments};
 pub use fixture::{Fixture, FixtureError};
 pub use mock::{Attempt, Faults, Mock};
+pub use order::Order;
 pub use profile::Profile;
 #[cfg(feature = "fluxis")]
 pub use profiles::fluxis;

@@ -33,6 +33,9 @@ pub trait Profile: Api {
     /// The ways in which a payment can go, the simplest first.
     #[doc(hidden)]
     const STORIES: &'static [&'static [&'static str]];
+    /// The events after which the money is the merchant's, if a story ends there.
+    #[doc(hidden)]
+    const HAPPY_ENDINGS: &'static [&'static str] = &[Self::PAID];
     /// The waits between a delivery's attempts.
     #[doc(hidden)]
     const RETRY_DELAYS: &'static [Duration];

@@ -5,10 +5,10 @@
 use jiff::{SignedDuration, Timestamp};
 use proptest::{array::uniform, collection::vec, option, prelude::*, sample::select};
 
-use crate::{Fixture, Flaw, Profile, Signed};
+use crate::{Fixture, Flaw, Order, Profile, Signed};
 
 /// Fixed, so that a seed always gives the same events.
-const START: Timestamp = Timestamp::constant(1_786_000_000, 0);
+pub(crate) const START: Timestamp = Timestamp::constant(1_786_000_000, 0);
 const LONGEST_STORY: usize = 5;
 
 /// Any documented event, with a reference that may hold any text.
@@ -37,6 +37,8 @@ pub fn invalid_deliveries<P: Profile>(
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct History<P: Profile> {
+    /// Each payment's order, and how it must end.
+    pub orders: Vec<Order>,
     /// Each event once, in the order in which they happened. Each payment has a reference of its own.
     pub events: Vec<Fixture<P>>,
     /// The same events shuffled, some of them twice.
@@ -49,25 +51,19 @@ pub fn histories<P: Profile>() -> impl Strategy<Value = History<P>> {
     let lateness = (any::<u8>(), option::weighted(0.3, any::<u8>()));
     let payment = (select(P::STORIES), uniform::<_, LONGEST_STORY>(lateness));
     vec(payment, 1..=3).prop_map(|payments| {
-        let (mut events, mut deliveries) = (Vec::new(), Vec::new());
+        let (mut orders, mut events, mut deliveries) = (Vec::new(), Vec::new(), Vec::new());
         for (number, (story, lateness)) in (1..).zip(payments) {
-            let resource = Fixture::<P>::numbered(P::PAID, number).resource_id().to_owned();
-            for (step, name) in story.iter().enumerate() {
-                let time = START + SignedDuration::from_mins(events.len() as i64);
-                let event = Fixture::numbered(name, number * 100 + step as u128);
-                let event =
-                    event.resource(&resource).reference(&format!("order-{number}")).at(time);
-                let (first, duplicate) = lateness[step];
-                deliveries.extend(
-                    [Some(first), duplicate]
-                        .into_iter()
-                        .flatten()
-                        .map(|late| (late, event.clone())),
-                );
-                events.push(event);
+            let start = START + SignedDuration::from_mins(events.len() as i64);
+            let (order, happened) = Order::live::<P>(number, story, start);
+            for (event, (first, duplicate)) in happened.iter().zip(lateness) {
+                let times = [first].into_iter().chain(duplicate);
+                deliveries.extend(times.map(|late| (late, event.clone())));
             }
+            orders.push(order);
+            events.extend(happened);
         }
         deliveries.sort_by_key(|(lateness, _)| *lateness);
-        History { events, deliveries: deliveries.into_iter().map(|(_, event)| event).collect() }
+        let deliveries = deliveries.into_iter().map(|(_, event)| event).collect();
+        History { orders, events, deliveries }
     })
 }

@@ -27,6 +27,17 @@ macro_rules! profile_api {
             $crate::audit::<$provider>(secret, target).await
         }
 
+        /// Checks your payment handler: see [`check_payments`](crate::check_payments()).
+        #[cfg(feature = "inbox")]
+        pub async fn check_payments(
+            inbox: &webhook_core::inbox::Inbox,
+            worker: &webhook_core::inbox::Worker,
+            place: impl AsyncFnMut(&$crate::Order) -> Result<(), Box<dyn std::error::Error>>,
+            is_fulfilled: impl AsyncFnMut(&$crate::Order) -> Result<bool, Box<dyn std::error::Error>>,
+        ) -> Result<(), $crate::CheckError> {
+            $crate::check_payments::<$provider>(inbox, worker, place, is_fulfilled).await
+        }
+
         /// The [`strategy`](crate::strategy) functions for this provider.
         pub mod strategy {
             use proptest::strategy::Strategy;
