@@ -116,6 +116,7 @@ impl Profile for Fluxis {
         &["processing", "underpaid"],
         &["processing", "underpaid", "completed"],
     ];
+    const HAPPY_ENDINGS: &'static [&'static str] = &["completed", "overpaid"];
     const RETRY_DELAYS: &'static [Duration] = &[minutes(1), minutes(10), minutes(60), minutes(240)];
     const BASE_PATH: &'static str = "/v1";
     const CREDENTIALS: &'static [(&'static str, &'static str)] = &[
