@@ -8,7 +8,7 @@ use super::{
     sql::{Query, milliseconds, read_all},
     transaction::PATIENT,
 };
-use crate::inbox::{EntryId, InboxError, Purged, state::Transition};
+use crate::inbox::{EntryId, InboxError, Origin, Purged, state::Transition};
 
 /// Few enough that an acknowledgement hardly waits behind them.
 pub(super) const BATCH_ROWS: usize = 500;
@@ -98,7 +98,7 @@ impl Store {
         const OPEN_RESOURCES: &str = "
             SELECT resource FROM {webhook_inbox} WHERE finished_at IS NULL AND resource IS NOT NULL";
         const FIND: &str = "
-            SELECT id, provider, resource, stage, stage_rank, {now} - finished_at AS age,
+            SELECT id, provider, origin, resource, stage, stage_rank, {now} - finished_at AS age,
                 CAST(length(body) AS BIGINT) AS body_bytes
             FROM {webhook_inbox}
             WHERE id > ? AND ((finished_at <= {now} - ? AND body IS NOT NULL) OR finished_at <= {now} - ?)
@@ -132,7 +132,9 @@ impl Store {
                 let lasts = stage
                     .zip(row.optional_int("stage_rank")?)
                     .is_some_and(|(stage, rank)| must_last(provider, stage, rank));
-                if is_old && !is_needed && !lasts {
+                // Only its key keeps such an event, as a statement's row, from being fetched again.
+                let was_fetched = stage.is_none() && row.text("origin")? == Origin::Polled.as_str();
+                if is_old && !is_needed && !lasts && !was_fetched {
                     to_forget.push(last_id);
                 } else if row.optional_int("body_bytes")?.is_some() {
                     to_strip.push(last_id);
