@@ -30,21 +30,20 @@ impl Recovery for Client {
     }
 
     async fn survey(&self, round: &mut Round) -> Result<(), SourceError> {
+        let mut endpoints = self.endpoints().to_vec().await?;
+        endpoints.retain(|endpoint| endpoint.is_active() && round.is_ours(&endpoint.url));
         let mut first_failure = None;
-        for endpoint in self.endpoints().to_vec().await? {
-            if !endpoint.is_active() || !round.is_ours(&endpoint.url) {
-                continue;
-            }
+        for endpoint in endpoints {
             for delivery in self.failed_deliveries(&endpoint.id).await? {
-                match self.retry_delivery(&endpoint.id, &delivery).await {
-                    Ok(()) => round.retried(),
-                    Err(error) if error.kind() == ErrorKind::RateLimit => return Err(error.into()),
-                    Err(error) => {
-                        _ = first_failure.get_or_insert(
-                            error.context(&format!("delivery {:?}", delivery.as_str())),
-                        )
-                    }
+                let Err(error) = self.retry_delivery(&endpoint.id, &delivery).await else {
+                    round.retried();
+                    continue;
+                };
+                if error.kind() == ErrorKind::RateLimit || error.retry_after().is_some() {
+                    return Err(error.into());
                 }
+                first_failure
+                    .get_or_insert(error.context(&format!("delivery {:?}", delivery.as_str())));
             }
         }
         first_failure.map_or(Ok(()), |error| Err(error.into()))

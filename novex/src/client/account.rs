@@ -11,15 +11,18 @@ use webhook_core::{
     source::{Account, Recovery, Round, SourceError},
 };
 
-use super::{Client, EndpointId, Undelivered, log::last_disabling, unexpected_charge};
+use super::{
+    Client, DeliveryRecord, Endpoint, EndpointId, Events, Undelivered, log::last_disabling,
+    unexpected_charge,
+};
 use crate::{
-    ChargeStatus, EndpointInfo, Endpoints, Error, ErrorKind, Novex, RawJson, Replace, Timestamp,
-    async_trait,
+    ChargeStatus, EndpointInfo, Endpoints, Error, ErrorKind, Novex, Page, RawJson, Replace,
+    Timestamp, async_trait,
 };
 
 /// By Novex's table, an event is given up on after this long.
 const RETRIES_LAST: Duration = Duration::from_secs(8 * 60 * 60);
-/// How often paid charges are looked at again while an endpoint stays disabled.
+/// How often paid charges are looked at again while no working endpoint takes their events.
 const WHILE_DISABLED: Duration = Duration::from_secs(60 * 60);
 
 const PARTIAL_LOG: &str =
@@ -49,52 +52,30 @@ impl Recovery for Client {
         Novex::READER
     }
 
-    fn has_reversals(&self) -> bool {
-        true
+    fn reversible_events(&self) -> &'static [&'static str] {
+        &["charge.paid", "charge.disputed"]
     }
 
     async fn survey(&self, round: &mut Round) -> Result<(), SourceError> {
         let mut log = self.delivery_log_page(&[]).await?;
         log.items.retain(|record| round.is_ours(&record.url));
-        for event in Undelivered::find(&log, |_| true).events {
-            let event_type = event.event_type.as_ref().map_or("an event", |it| it.as_str());
-            let charge = event.object_id.as_deref().filter(|_| event_type.starts_with("charge."));
-            // One that Novex will send again needs no person yet.
-            if charge.is_some() || event.next_retry_at.is_none() {
-                let what =
-                    format!("{event_type} of {}", event.object_id.as_deref().unwrap_or("no id"));
-                round.missed(event.event_id.as_str(), charge, &what).await?;
-            }
-        }
+        note_undelivered(round, &log).await?;
 
-        // The log omits what is raised while no endpoint takes it, so any sign of such a time counts.
         let mut endpoints = self.endpoints().to_vec().await?;
         endpoints.retain(|endpoint| round.is_ours(&endpoint.url));
-        let disabled: Vec<_> =
-            endpoints.iter().filter(|it| !it.is_active()).map(|it| it.id.as_str()).collect();
-        let disabling = last_disabling(&log.items).map(|record| record.event_id.as_str());
-        let signs = format!("{} {}", disabled.join(","), disabling.unwrap_or_default());
-        let has_gap = match round.note("signs of a gap").await? {
-            Some(before) => {
-                (before.text != signs
-                    && (disabling.is_some()
-                        || !before.text.starts_with(' ')
-                        || !disabled.is_empty()))
-                    || (!disabled.is_empty() && before.age >= WHILE_DISABLED)
-            }
-            None => !signs.trim().is_empty(),
-        };
+        let signs = SignsOfGap::find(&endpoints, &log);
+        // A delivery may have failed for good, and left the one page that we can read, unseen.
         let was_away =
             log.has_more && round.since_last_survey().is_some_and(|time| time >= RETRIES_LAST);
-        if has_gap || was_away {
+        let is_new_gap = was_away || signs.are_new(round).await?;
+        if is_new_gap {
             round.found_gap().await?;
-            round.set_note("signs of a gap", &signs).await?;
-            if !round.has_watches().await? {
-                round.needs_person(GAP).await?;
-                return Ok(());
-            }
+            signs.note(round).await?;
         }
-        if round.is_after_gap() || !signs.trim().is_empty() {
+
+        if is_new_gap && !round.has_watches().await? {
+            round.needs_person(GAP).await?;
+        } else if round.is_after_gap() || signs.is_open || signs.last_disabling.is_some() {
             round.could_not_check(None, GAP);
         } else if log.has_more {
             round.could_not_check(None, PARTIAL_LOG);
@@ -105,6 +86,69 @@ impl Recovery for Client {
     async fn look_up(&self, id: &str, _: Option<&str>) -> Option<Result<Vec<String>, Error>> {
         Some(self.charge_json(&id.into()).await.and_then(|charge| events_of(id, &charge)))
     }
+}
+
+/// The log omits what is raised while an endpoint is disabled. These show that one is, or was.
+struct SignsOfGap {
+    /// The ids of the endpoints that are disabled now.
+    disabled: String,
+    /// The event whose delivery last disabled one, if the log still shows that.
+    last_disabling: Option<String>,
+    /// Whether charge events are being lost right now.
+    is_open: bool,
+}
+
+impl SignsOfGap {
+    const DISABLED: &str = "disabled endpoints";
+    const LAST_DISABLING: &str = "last disabling";
+
+    fn find(endpoints: &[Endpoint], log: &Page<DeliveryRecord>) -> Self {
+        let (active, disabled): (Vec<_>, Vec<_>) = endpoints.iter().partition(|it| it.is_active());
+        let mut ids: Vec<_> = disabled.iter().map(|endpoint| endpoint.id.as_str()).collect();
+        ids.sort_unstable();
+        let takes_charges = active.iter().any(|endpoint| endpoint.events != Events::Withdrawal);
+        Self {
+            disabled: ids.join(" "),
+            last_disabling: last_disabling(&log.items).map(|record| record.event_id.to_string()),
+            is_open: !disabled.is_empty() && !takes_charges,
+        }
+    }
+
+    /// Whether events may have been lost since the signs were last noted.
+    async fn are_new(&self, round: &Round) -> Result<bool, SourceError> {
+        let (disabled, disabling) =
+            (round.note(Self::DISABLED).await?, round.note(Self::LAST_DISABLING).await?);
+        let has_opened_or_closed = self.disabled != disabled.as_ref().map_or("", |note| &note.text);
+        let has_stayed_open =
+            self.is_open && disabled.is_some_and(|note| note.age >= WHILE_DISABLED);
+        let has_come_and_gone =
+            self.last_disabling.is_some() && self.last_disabling != disabling.map(|note| note.text);
+        Ok(has_opened_or_closed || has_stayed_open || has_come_and_gone)
+    }
+
+    async fn note(&self, round: &Round) -> Result<(), SourceError> {
+        round.set_note(Self::DISABLED, &self.disabled).await?;
+        if let Some(event) = &self.last_disabling {
+            round.set_note(Self::LAST_DISABLING, event).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn note_undelivered(
+    round: &mut Round,
+    log: &Page<DeliveryRecord>,
+) -> Result<(), SourceError> {
+    for event in Undelivered::find(log, |_| true).events {
+        let event_type = event.event_type.as_ref().map_or("an event", |it| it.as_str());
+        let charge = event.object_id.as_deref().filter(|_| event_type.starts_with("charge."));
+        // One that Novex will send again needs no person yet.
+        if charge.is_some() || event.next_retry_at.is_none() {
+            let what = format!("{event_type} of {}", event.object_id.as_deref().unwrap_or("no id"));
+            round.missed(event.event_id.as_str(), charge, &what).await?;
+        }
+    }
+    Ok(())
 }
 
 /// The events that would have told where `charge` stands. Only the payment has a known time.

@@ -81,11 +81,7 @@ impl Reader {
 
     /// The stage that was stored with this name and rank.
     pub(crate) fn stage(&self, name: &str, rank: i64) -> Option<Stage> {
-        self.all_stages().find_map(|stage| stage.as_stored(name, rank))
-    }
-
-    pub(crate) fn all_stages(&self) -> impl Iterator<Item = Stage> {
-        self.stages.iter().chain(&report::STAGES).copied()
+        self.stages.iter().chain(&report::STAGES).find_map(|stage| stage.as_stored(name, rank))
     }
 }
 

@@ -21,10 +21,11 @@ mod worker;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-pub use self::watch::{SqlConnection, Watch};
+pub use self::watch::{FailedLookup, SqlConnection, Watch};
 #[cfg(feature = "__client")]
 pub(crate) use self::{
     history::History,
+    report::REPORTED_PAID,
     store::{DueLookup, Looked, Lookups},
     watch::{FIRST_LOOKUP, WATCH_LIFE},
 };

@@ -12,9 +12,11 @@ use crate::{
     payment::Fact,
 };
 
+pub(crate) const REPORTED_PAID: &str = "reported_paid";
+
 /// Stored by name, so these never change.
 pub(super) static STAGES: [Stage; 5] = [
-    Stage::movement("reported_paid", 0).saying(Fact::Paid),
+    Stage::movement(REPORTED_PAID, 0).saying(Fact::Paid),
     Stage::status("reported_underpaid", 0).saying(Fact::Underpaid),
     Stage::status("reported_ended", 0).saying(Fact::Ended),
     Stage::status("reported_disputed", 0).saying(Fact::Disputed),

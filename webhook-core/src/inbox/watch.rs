@@ -90,6 +90,20 @@ impl<P: Provider> Watch<P> {
     }
 }
 
+/// A payment whose last lookup failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FailedLookup {
+    /// The provider's name.
+    pub provider: String,
+    /// The source's name.
+    pub source: String,
+    /// The payment's id.
+    pub payment: String,
+    /// What the failure said.
+    pub why: String,
+}
+
 impl Inbox {
     /// Watches a payment. Then a short amount is `Underpaid`, an event that was waiting for its
     /// order runs at once, and catching up looks it up if no webhook comes. Watching it again
@@ -105,5 +119,11 @@ impl Inbox {
         watch: Watch<P>,
     ) -> Result<(), InboxError> {
         self.0.store.watch(Some(transaction), &watch.into_row(self)?).await
+    }
+
+    /// Every payment that catching up could not look up, of which health names only one. Check
+    /// them at the provider, and [`report`](Self::report) what you find.
+    pub async fn failed_lookups(&self) -> Result<Vec<FailedLookup>, InboxError> {
+        self.0.store.failed_lookups().await
     }
 }

@@ -157,8 +157,8 @@ impl CatchUp {
         self.run_round(Depth::Survey).await
     }
 
-    /// As [`run_once`](Self::run_once), when you know that events were lost: every open payment is
-    /// due at once, and so is each recent one whose refund may have been missed.
+    /// As [`run_once`](Self::run_once), when you know that events were lost: every watched payment
+    /// that is not paid is due at once, and so is each recent one whose refund may be missed.
     pub async fn run_after_gap(&self) -> CaughtUp {
         self.run_round(Depth::AfterGap).await
     }
@@ -236,22 +236,12 @@ impl CatchUp {
         }
         let gap = round.lookups.gap().await?;
         round.is_after_gap = gap.is_some();
-        round.since_last_survey = round.note("surveyed").await?.map(|note| note.age);
-        let is_survey_due = round.since_last_survey.is_none_or(|age| age >= SURVEY_INTERVAL);
+        round.since_last_survey = round.note("surveyed with success").await?.map(|note| note.age);
+        let last_try = round.note("surveyed").await?;
+        let is_survey_due = last_try.is_none_or(|note| note.age >= SURVEY_INTERVAL);
         let mut wait = None;
         if depth != Depth::Routine || is_survey_due || round.is_after_gap {
-            let surveyed = recovery.survey(round).await;
-            round
-                .lookups
-                .set_failure(surveyed.as_ref().err().map(ToString::to_string).as_deref())
-                .await?;
-            if let Err(error) = surveyed {
-                if let SourceError::Provider(error) = &error {
-                    wait = wait_asked_by(error);
-                }
-                round.could_not_check(None, error);
-            }
-            round.set_note("surveyed", "").await?;
+            wait = Self::survey(round, recovery).await?;
             round.doubt_the_unparsable().await?;
         }
         if round.is_after_gap {
@@ -266,6 +256,24 @@ impl CatchUp {
             Some(wait) => round.lookups.set_wait(wait).await,
             None => Ok(()),
         }
+    }
+
+    /// Gives how long the provider told us to wait, if it did.
+    async fn survey(
+        round: &mut Round,
+        recovery: &dyn Recovery,
+    ) -> Result<Option<Duration>, InboxError> {
+        let failure = recovery.survey(round).await.err();
+        round.lookups.set_failure(failure.as_ref().map(ToString::to_string).as_deref()).await?;
+        round.set_note("surveyed", "").await?;
+        let Some(error) = failure else {
+            return round.set_note("surveyed with success", "").await.map(|()| None);
+        };
+        round.could_not_check(None, &error);
+        Ok(match &error {
+            SourceError::Provider(error) => wait_asked_by(error),
+            SourceError::Inbox(_) => None,
+        })
     }
 }
 

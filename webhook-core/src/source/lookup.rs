@@ -7,13 +7,12 @@ use tokio::sync::Semaphore;
 
 use super::{Recovery, Round};
 use crate::{
-    Stage,
     client::{self, ErrorKind},
     inbox::{
-        DueLookup, Entry, FIRST_LOOKUP, Filter, History, InboxError, Looked, Origin, Reason,
-        WATCH_LIFE,
+        DueLookup, Entry, FIRST_LOOKUP, Filter, History, InboxError, Looked, Origin, REPORTED_PAID,
+        Reason, WATCH_LIFE,
     },
-    payment::Fact,
+    payment::{Change, Fact},
 };
 
 const BATCH: usize = 32;
@@ -25,6 +24,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60 * 60);
 const RECENT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 /// For a 429 that names no time.
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+/// Whatever a provider says, it is asked again after this long.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 enum Answer {
     /// There is no need to ask, or no way.
@@ -36,36 +37,39 @@ enum Answer {
 
 /// How long `error` tells us to leave the provider alone.
 pub(super) fn wait_asked_by(error: &client::Error) -> Option<Duration> {
-    error.retry_after().or((error.kind() == ErrorKind::RateLimit).then_some(DEFAULT_WAIT))
+    let asked = error.retry_after().map(|wait| wait.min(LONGEST_WAIT));
+    asked.or((error.kind() == ErrorKind::RateLimit).then_some(DEFAULT_WAIT))
 }
 
 impl Round {
-    /// Makes every open payment due, and the paid ones whose reversal may have been missed.
+    /// Makes every watched payment due, and the recent ones whose reversal may have been missed.
     pub(super) async fn doubt_all(&self, recovery: &dyn Recovery) -> Result<(), InboxError> {
         self.lookups.hasten().await?;
-        if recovery.has_reversals() {
-            let has_money =
-                |stage: &Stage| matches!(stage.fact(), Some(Fact::Paid | Fact::Disputed));
-            let stages: Vec<_> =
-                self.reader.all_stages().filter(has_money).map(Stage::name).collect();
-            let recent = self.lookups.recent(&stages, RECENT).await?;
-            self.lookups
-                .doubt(&Vec::from_iter(recent.into_iter().map(|id| (id, None))), WATCH_LIFE)
-                .await?;
+        let without_locators = |ids: Vec<_>| Vec::from_iter(ids.into_iter().map(|id| (id, None)));
+        let watched = self.lookups.watched().await?;
+        self.lookups.doubt(&without_locators(watched), Duration::ZERO).await?;
+        if recovery.reversible_events().is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let event_types = [recovery.reversible_events(), &[REPORTED_PAID]].concat();
+        let recent = self.lookups.recent(&event_types, RECENT).await?;
+        self.lookups.doubt(&without_locators(recent), WATCH_LIFE).await
     }
 
-    /// Replays the unparsable events that this version can read, and has the others' payments
-    /// looked up. Each gets this once.
+    /// Replays the unparsable events that can be read by now, as after an upgrade, and has the
+    /// others' payments looked up. An event gets each of these once.
     pub(super) async fn doubt_the_unparsable(&self) -> Result<(), InboxError> {
         for entry in self.unparsable().await? {
-            let seen = format!("seen unparsable {}", entry.id);
-            if self.note(&seen).await?.is_some() {
+            let body = self.inbox.body(entry.id).await?.unwrap_or_default();
+            let is_readable = self
+                .inbox
+                .read(&self.reader, entry.origin, &body)
+                .is_ok_and(|reading| reading.stage.is_none() || reading.labels.resource.is_some());
+            let done = format!("{} {}", if is_readable { "replayed" } else { "doubted" }, entry.id);
+            if self.note(&done).await?.is_some() {
                 continue;
             }
-            let body = self.inbox.body(entry.id).await?.unwrap_or_default();
-            if self.inbox.read(&self.reader, entry.origin, &body).is_ok() {
+            if is_readable {
                 self.inbox.replay(entry.id).await.or_else(|error| match error {
                     InboxError::WrongState { .. } => Ok(()),
                     _ => Err(error),
@@ -76,7 +80,7 @@ impl Round {
                     .doubt(&Vec::from_iter(found.id.map(|id| (id, found.locator))), WATCH_LIFE)
                     .await?;
             }
-            self.lookups.set_note(&seen, "", false).await?;
+            self.lookups.set_note(&done, "", false).await?;
         }
         Ok(())
     }
@@ -139,7 +143,9 @@ impl Round {
         wait: &OnceLock<Duration>,
     ) -> Answer {
         let standing = History::new(&self.reader, &payment.history).standing();
-        if standing.is_reversed() || !(standing.is_open() || payment.is_in_doubt) {
+        let is_final = standing.is_reversed()
+            || (standing.has(Change::Paid) && recovery.reversible_events().is_empty());
+        if is_final || !(standing.is_open() || payment.is_in_doubt) {
             return Answer::NotAsked;
         }
         let _call = calls.acquire().await;

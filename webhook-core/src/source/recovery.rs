@@ -22,10 +22,10 @@ pub trait Recovery: Send + Sync + 'static {
         self.reader().name
     }
 
-    /// Whether a payment can be reversed after it was paid, so that paid ones are looked up again
-    /// after a gap.
-    fn has_reversals(&self) -> bool {
-        false
+    /// The types of the events that tell of money which can still go back. After a gap, the
+    /// payments that had one lately are looked up again.
+    fn reversible_events(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// Reads what the provider keeps for the whole account, such as its delivery log.
@@ -78,7 +78,7 @@ impl Round {
         self.urls.as_ref().is_none_or(|urls| urls.iter().any(matches))
     }
 
-    /// How long ago the account was last surveyed.
+    /// How long ago the account was last surveyed with success.
     pub fn since_last_survey(&self) -> Option<Duration> {
         self.since_last_survey
     }

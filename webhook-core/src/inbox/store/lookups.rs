@@ -1,6 +1,6 @@
 //! What catching up keeps: which payments to look up, and its notes on each source.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use super::{
     Store,
@@ -67,7 +67,7 @@ impl Lookups {
             SELECT resource, {HISTORY} FROM (SELECT resource, ? AS source, ? AS provider FROM taken) AS e"
         );
         let histories = self.read(self.scoped(Query::new(histories).table(ids))).await?;
-        let mut histories: std::collections::HashMap<_, _> =
+        let mut histories: HashMap<_, _> =
             read_all(&histories, |row| Ok((row.text("resource")?.to_owned(), read_history(row)?)))?
                 .into_iter()
                 .collect();
@@ -84,13 +84,14 @@ impl Lookups {
         due.collect()
     }
 
+    /// A payment that was made due again during its lookup stays so: the answer may be stale.
     pub(crate) async fn record(&self, looked: &[Looked]) -> Result<(), InboxError> {
         const RECORD: &str = "
             WITH looked (id, delay, error) AS (?)
             UPDATE {webhook_payments} SET look_at = {now} + delay, looks = looks + 1, last_error = error,
                 failing_since = CASE WHEN error IS NOT NULL THEN COALESCE(failing_since, {now}) END,
                 is_in_doubt = CASE WHEN error IS NULL THEN 0 ELSE is_in_doubt END
-            FROM looked WHERE resource = id AND source = ? AND provider = ?";
+            FROM looked WHERE resource = id AND source = ? AND provider = ? AND look_at > 0";
         let errors: Vec<_> = looked
             .iter()
             .map(|it| it.error.as_deref().map(|error| self.store.driver.spell(error)))
@@ -138,22 +139,30 @@ impl Lookups {
         Ok(())
     }
 
-    /// The payments that had an event of one of these `stages` within `time`, and the watched ones
-    /// that have not expired. It reads the whole table.
+    /// The payments that had an event of one of these types within `time`, handled or not. It
+    /// reads the whole table.
     pub(crate) async fn recent(
         &self,
-        stages: &[&'static str],
+        event_types: &[&'static str],
         time: Duration,
     ) -> Result<Vec<String>, InboxError> {
         const RECENT: &str = "
-            SELECT resource FROM {webhook_inbox}
-            WHERE source = ? AND provider = ? AND stage IN (?) AND received_at > {now} - ? AND resource IS NOT NULL
-            UNION
+            SELECT DISTINCT resource FROM {webhook_inbox}
+            WHERE source = ? AND provider = ? AND event_type IN (?) AND received_at > {now} - ? AND resource IS NOT NULL";
+        let event_types = event_types.iter().map(|&name| [name.into()]);
+        let query = self.scoped(Query::new(RECENT)).table(event_types);
+        self.ids(query.bind(milliseconds(time) - self.skew)).await
+    }
+
+    /// The payments whose watches have not expired.
+    pub(crate) async fn watched(&self) -> Result<Vec<String>, InboxError> {
+        const WATCHED: &str = "
             SELECT resource FROM {webhook_payments}
             WHERE source = ? AND provider = ? AND watched_at IS NOT NULL AND expires_at > {now} + ?";
-        let query =
-            self.scoped(Query::new(RECENT)).table(stages.iter().map(|&stage| [stage.into()]));
-        let query = self.scoped(query.bind(milliseconds(time) - self.skew)).bind(self.skew);
+        self.ids(self.scoped(Query::new(WATCHED)).bind(self.skew)).await
+    }
+
+    async fn ids(&self, query: Query<'_>) -> Result<Vec<String>, InboxError> {
         read_all(&self.read(query).await?, |row| Ok(row.text("resource")?.to_owned()))
     }
 

@@ -11,7 +11,7 @@ use super::{
     sql::{Query, milliseconds, read_all},
     {Resource, transaction::PROMPT},
 };
-use crate::inbox::{InboxError, SqlConnection, state::Transition};
+use crate::inbox::{FailedLookup, InboxError, SqlConnection, state::Transition};
 
 /// A payment that the application expects. Its texts are storable.
 pub(in crate::inbox) struct NewWatch {
@@ -60,11 +60,29 @@ impl Store {
         }
     }
 
-    /// Forgets the watches that expired `age` ago.
+    pub(in crate::inbox) async fn failed_lookups(&self) -> Result<Vec<FailedLookup>, InboxError> {
+        const FAILED: &str = "
+            SELECT provider, source, resource, last_error FROM {webhook_payments}
+            WHERE last_error IS NOT NULL ORDER BY provider, source, resource";
+        read_all(&self.operate(Purpose::Read, Query::new(FAILED)).await?, |row| {
+            Ok(FailedLookup {
+                provider: row.text("provider")?.into(),
+                source: row.text("source")?.into(),
+                payment: row.text("resource")?.into(),
+                why: row.text("last_error")?.into(),
+            })
+        })
+    }
+
+    /// Forgets the watches that expired `age` ago, but not what was due of one that fell short.
     pub(super) async fn purge_watches(&self, age: i64) -> Result<(), InboxError> {
         const FORGET: &str = "
             DELETE FROM {webhook_payments} WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {webhook_payments} WHERE expires_at <= {now} - ? LIMIT 500)
+                SELECT resource, source, provider FROM {webhook_payments} AS p
+                WHERE expires_at <= {now} - ? AND NOT EXISTS (SELECT 1 FROM {webhook_inbox}
+                    WHERE resource = p.resource AND source = p.source AND provider = p.provider AND {is_indexed}
+                        AND change = 'underpaid')
+                LIMIT 500)
             RETURNING resource";
         while !self.operate(Purpose::Write, Query::new(FORGET).bind(age)).await?.is_empty() {}
         Ok(())
