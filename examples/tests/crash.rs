@@ -1,8 +1,8 @@
 //! Kills the `shop` example again and again under load, with duplicates and shuffled order.
-//! Every acknowledged event must have exactly one effect, or be a status recorded as superseded.
+//! Each change to a payment must enter its ledger once.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     process::Stdio,
     sync::{
         Arc, Mutex,
@@ -12,6 +12,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use novex::Inbox;
 use sqlx::AssertSqlSafe;
 use testkit::{Fixture, Profile, Signed, Target};
 use tokio::{
@@ -19,7 +20,6 @@ use tokio::{
     process::{Child, Command},
     time::{sleep, timeout},
 };
-use webhook_core::inbox::{Filter, Inbox, State};
 
 const PAYMENTS_PER_PROVIDER: usize = 200;
 const KILLS: usize = 10;
@@ -56,6 +56,53 @@ async fn with_postgres_restarted_midway() {
     survive_kills(&fresh_postgres().await, 2, restart).await;
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn it_stops_in_time_though_a_client_has_sent_half_its_headers() {
+    use tokio::{io::AsyncWriteExt, net::TcpStream};
+
+    let directory = tempfile::tempdir().unwrap();
+    let database = format!("sqlite://{}", directory.path().join("shop.db").display());
+    let mut shop = Instance::start(&database).await;
+    let mut client = TcpStream::connect(shop.address.trim_start_matches("http://")).await.unwrap();
+    client.write_all(b"POST /webhooks/novex HTTP/1.1\r\nHost: sh").await.unwrap();
+    // Once this is answered, the connection before it has been accepted.
+    let delivery = testkit::novex::charge_paid().signed(testkit::novex::SECRET);
+    let answer = shop.targets["novex"].send(&delivery, Duration::from_secs(10)).await;
+    assert_eq!(answer.status.unwrap(), 200);
+
+    let terminate = format!("kill -TERM {}", shop.process.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &terminate]).status().await.unwrap().success());
+    let ended = timeout(Duration::from_secs(20), shop.process.wait()).await.expect("it exits");
+    assert!(ended.unwrap().success());
+    assert!(!directory.path().join("shop.db-wal").exists(), "the inbox was closed");
+}
+
+#[tokio::test]
+async fn an_earlier_ledger_is_kept_on_sqlite() {
+    let directory = tempfile::tempdir().unwrap();
+    keep_an_earlier_ledger(&format!("sqlite://{}", directory.path().join("shop.db").display()))
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs TEST_POSTGRES_URL"]
+async fn an_earlier_ledger_is_kept_on_postgres() {
+    let _alone = POSTGRES.lock().await;
+    keep_an_earlier_ledger(&fresh_postgres().await).await;
+}
+
+async fn keep_an_earlier_ledger(database: &str) {
+    let inbox = Inbox::open(database).await.unwrap();
+    select(&inbox, "CREATE TABLE ledger (provider TEXT, resource_id TEXT, event_type TEXT)").await;
+    select(&inbox, "INSERT INTO ledger VALUES ('novex', 'ch', 'charge.paid')").await;
+    for _restart in 0..2 {
+        Instance::start(database).await;
+        assert_eq!(select(&inbox, "SELECT * FROM event_ledger").await.len(), 1);
+        assert_eq!(select(&inbox, "SELECT provider, resource_id, change FROM ledger").await, []);
+    }
+}
+
 async fn fresh_postgres() -> String {
     let (url, schema) = (
         std::env::var("TEST_POSTGRES_URL").expect("TEST_POSTGRES_URL"),
@@ -68,9 +115,6 @@ async fn fresh_postgres() -> String {
 
 struct Event {
     provider: &'static str,
-    resource: String,
-    name: &'static str,
-    moves_money: bool,
     sign: Box<dyn Fn() -> Signed + Send + Sync>,
 }
 
@@ -83,20 +127,14 @@ fn payments<P: Profile>(story: &'static [&'static str]) -> impl Iterator<Item = 
                 .unwrap()
                 .resource(&resource)
                 .at(start + Duration::from_secs(step));
-            let moves_money = P::summarize(&fixture.event()).stage.unwrap().moves_money();
-            Event {
-                provider: P::NAME,
-                resource,
-                name,
-                moves_money,
-                sign: Box::new(move || fixture.signed(P::SECRET)),
-            }
+            Event { provider: P::NAME, sign: Box::new(move || fixture.signed(P::SECRET)) }
         })
     })
 }
 
 struct Instance {
     process: Child,
+    address: String,
     targets: BTreeMap<&'static str, Target>,
 }
 
@@ -122,7 +160,7 @@ impl Instance {
         let address = line.strip_prefix("listening on ").unwrap();
         let targets = ["nexiuz", "fluxis", "novex"]
             .map(|name| (name, Target::url(&format!("{address}/webhooks/{name}")).unwrap()));
-        Self { process, targets: targets.into() }
+        Self { process, address: address.into(), targets: targets.into() }
     }
 }
 
@@ -185,42 +223,45 @@ async fn survive_kills(database: &str, instance_count: usize, midway: impl Async
         }
     };
     timeout(Duration::from_secs(120), drained).await.expect("the inbox drains");
-    check_books(&inbox, &events).await;
+    check_books(&inbox, events.len()).await;
 }
 
-async fn check_books(inbox: &Inbox, events: &[Event]) {
-    let select = async |sql: &'static str| -> Vec<(String, String, String)> {
-        match inbox.sqlite_pool() {
-            Some(pool) => sqlx::query_as(sql).fetch_all(pool).await.unwrap(),
-            None => sqlx::query_as(sql).fetch_all(inbox.postgres_pool().unwrap()).await.unwrap(),
-        }
-    };
-    let ledger = select("SELECT provider, resource_id, event_type FROM ledger").await;
-    let effects: HashSet<_> = ledger.iter().cloned().collect();
-    assert_eq!(effects.len(), ledger.len(), "an event took effect twice");
-
-    let superseded =
-        inbox.list(Filter::default().state(State::Superseded).limit(u32::MAX)).await.unwrap();
-    let superseded: HashSet<_> = superseded
-        .into_iter()
-        .map(|it| (it.provider, it.resource.unwrap(), it.event_type.unwrap()))
-        .collect();
-    assert!(!superseded.is_empty(), "the shuffle made no event late");
-    for event in events {
-        let key = (event.provider.into(), event.resource.clone(), event.name.into());
-        let is_accounted_for =
-            effects.contains(&key) != (superseded.contains(&key) && !event.moves_money);
-        assert!(is_accounted_for, "{key:?} must have one effect or be a superseded status");
+async fn select(inbox: &Inbox, sql: &'static str) -> Vec<(String, String, String)> {
+    match inbox.sqlite_pool() {
+        Some(pool) => sqlx::query_as(sql).fetch_all(pool).await.unwrap(),
+        None => sqlx::query_as(sql).fetch_all(inbox.postgres_pool().unwrap()).await.unwrap(),
     }
-    assert_eq!(effects.len() + superseded.len(), events.len());
+}
 
-    let orders = select("SELECT provider, resource_id, state FROM orders").await;
-    assert_eq!(orders.len(), 3 * PAYMENTS_PER_PROVIDER);
-    for (provider, resource, state) in orders {
-        let last_stages = [("nexiuz", "settled"), ("fluxis", "completed"), ("novex", "refunded")];
-        assert!(
-            last_stages.contains(&(&provider, &state)),
-            "{provider} {resource} ended as {state}"
-        );
+async fn check_books(inbox: &Inbox, events: usize) {
+    let stats = inbox.stats().await.unwrap();
+    let finished: u64 = stats.iter().map(|source| source.done + source.superseded).sum();
+    assert_eq!(finished, events as u64, "{stats:?}");
+
+    let ledger =
+        select(inbox, "SELECT provider, resource_id, change FROM ledger ORDER BY id").await;
+    let mut payments = BTreeMap::<_, Vec<_>>::new();
+    for (provider, resource, change) in &ledger {
+        payments.entry((provider.as_str(), resource)).or_default().push(change.as_str());
     }
+    assert_eq!(payments.len(), 3 * PAYMENTS_PER_PROVIDER);
+    // Which of its two a payment has depends on the shuffle.
+    let mut endings: Vec<_> =
+        payments.iter().map(|((provider, _), changes)| (*provider, changes.join(" "))).collect();
+    endings.sort();
+    endings.dedup();
+    let expected = [
+        ("fluxis", "paid"),
+        ("fluxis", "underpaid paid"),
+        ("nexiuz", "cancelled paid"),
+        ("nexiuz", "paid"),
+        ("novex", "cancelled"),
+        ("novex", "paid reversed"),
+    ];
+    assert_eq!(endings, expected.map(|(provider, changes)| (provider, changes.to_owned())));
+
+    let shipped =
+        select(inbox, "SELECT provider, resource_id, state FROM orders WHERE shipped").await;
+    assert_eq!(shipped.len(), 2 * PAYMENTS_PER_PROVIDER);
+    assert!(shipped.iter().all(|(provider, ..)| provider != "novex"));
 }

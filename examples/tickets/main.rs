@@ -7,7 +7,7 @@
 mod tests;
 
 use axum::{Router, routing::post_service};
-use novex::{Event, HandlerError, Inbox, Job, Receiver, Verifier, Worker, sqlx};
+use novex::{Change, HandlerError, Inbox, Payment, Receiver, Verifier, Worker, sqlx};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
@@ -21,25 +21,21 @@ async fn main() -> anyhow::Result<()> {
 
 async fn app(verifier: Verifier, inbox: &Inbox) -> sqlx::Result<(Router, Worker)> {
     let create = sqlx::query(
-        "CREATE TABLE IF NOT EXISTS tickets (charge TEXT PRIMARY KEY, is_valid BOOLEAN NOT NULL)",
+        "CREATE TABLE IF NOT EXISTS tickets (charge TEXT NOT NULL, is_valid BOOLEAN NOT NULL)",
     );
     create.execute(inbox.sqlite_pool().expect("this application runs on SQLite")).await?;
     let router =
         Router::new().route("/webhooks/novex", post_service(Receiver::new(verifier, inbox)));
-    Ok((router, Worker::new(inbox).handle(handle)))
+    Ok((router, Worker::new(inbox).on_payment(on_payment)))
 }
 
-async fn handle(job: Job) -> Result<(), HandlerError> {
-    // Keyed by the charge, so that a second `paid` event, should one come, issues no second ticket.
-    let (sql, charge) = match &job.event {
-        Event::ChargePaid(paid) => {
-            ("INSERT INTO tickets VALUES (?, true) ON CONFLICT DO NOTHING", &paid.charge)
-        }
-        Event::ChargeRefunded(back) | Event::ChargeChargeback(back) => {
-            ("REPLACE INTO tickets VALUES (?, false)", &back.charge)
-        }
+/// It needs no guard against repeats or late events: each change comes once, and in its turn.
+async fn on_payment(payment: Payment) -> Result<(), HandlerError> {
+    let sql = match payment.change {
+        Change::Paid => "INSERT INTO tickets VALUES (?, true)",
+        Change::Reversed => "UPDATE tickets SET is_valid = false WHERE charge = ?",
         _ => return Ok(()),
     };
-    sqlx::query(sql).bind(charge.id.as_str()).execute(&mut *job.sqlite().await?).await?;
+    sqlx::query(sql).bind(&payment.id).execute(&mut *payment.sqlite().await?).await?;
     Ok(())
 }

@@ -1,12 +1,10 @@
 //! No account, no network beyond loopback, and no sleeps.
 
-use std::collections::BTreeSet;
-
 use axum::Router;
 use novex::{Endpoints, Events, Inbox, Verifier, Worker, sqlx};
 use testkit::{
-    Faults, Flaw, Signed, Target,
-    novex::{Mock, SECRET, audit, charge_paid, strategy::histories},
+    Faults, Flaw, Order, Signed, Target,
+    novex::{Mock, SECRET, audit, charge_paid, check_payments, strategy::histories},
     proptest::{prelude::*, test_runner::RngSeed},
 };
 use tower::ServiceExt;
@@ -76,18 +74,24 @@ async fn the_endpoint_passes_the_audit() {
     audit(SECRET, Target::service(App::start(SECRET).await.router, PATH)).await.assert_passed();
 }
 
+#[tokio::test]
+async fn any_order_repeats_and_losses_end_with_the_right_tickets() {
+    let app = App::start(SECRET).await;
+    let has_ticket = async |order: &Order| {
+        let select = sqlx::query("SELECT 1 FROM tickets WHERE is_valid AND charge = ?");
+        let pool = app.inbox.sqlite_pool().unwrap();
+        Ok(select.bind(&order.payment_id).fetch_optional(pool).await?.is_some())
+    };
+    check_payments(&app.inbox, &app.worker, async |_| Ok(()), has_ticket).await.unwrap();
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn a_ticket_is_valid_exactly_when_its_charge_ends_paid(history in histories()) {
-        let mut expected = BTreeSet::new();
-        for event in &history.events {
-            match event.get("type").as_str() {
-                Some("charge.paid") => expected.insert(event.resource_id()),
-                _ => expected.remove(event.resource_id()),
-            };
-        }
+        let kept = history.orders.iter().filter(|order| order.ends_fulfilled);
+        let expected: Vec<_> = kept.map(|order| order.payment_id.as_str()).collect();
         let tickets = tokio::runtime::Runtime::new().unwrap().block_on(async {
             let app = App::start(SECRET).await;
             for delivery in &history.deliveries {
@@ -95,6 +99,6 @@ proptest! {
             }
             app.valid_tickets().await
         });
-        prop_assert_eq!(tickets, Vec::from_iter(expected));
+        prop_assert_eq!(tickets, expected);
     }
 }
