@@ -15,6 +15,7 @@ impl Account for Client {
     type Provider = Nexiuz;
 
     const ROTATES_IN_PLACE: bool = true;
+    const HAS_LOOKUPS: bool = false;
     const MAX_ENDPOINTS: Option<usize> = Some(10);
 
     async fn rotate(&self, id: &EndpointId) -> Result<Created, Error> {
