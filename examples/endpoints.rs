@@ -195,7 +195,7 @@ async fn anywhere<P: Api>(
                 }
             }
         }
-        _ => bail!("{} cannot send a delivery again: see the `reconcile` example", P::NAME),
+        _ => bail!("{} cannot send a delivery again: see the `marketplace` example", P::NAME),
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ mod clients {}
 mod inbox {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rotation-and-reconciliation.md")]
-mod rotation_and_reconciliation {}
+#[doc = include_str!("../docs/going-live.md")]
+mod going_live {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]

@@ -21,6 +21,8 @@ pub trait Account: Endpoints<Self::Provider> + Recovery + Clone {
     const ROTATES_IN_PLACE: bool = false;
     /// Whether an inactive endpoint is a person's doing, and so is not to be undone.
     const ONLY_PEOPLE_DEACTIVATE: bool = false;
+    /// Whether a payment can be looked up. If not, a person must check a time with no endpoint.
+    const HAS_LOOKUPS: bool = true;
     /// The most endpoints that an account may have, if that is known.
     const MAX_ENDPOINTS: Option<usize> = None;
 
@@ -72,6 +74,7 @@ pub(crate) struct Listed {
 pub(crate) struct Policy {
     pub(crate) rotates_in_place: bool,
     pub(crate) only_people_deactivate: bool,
+    pub(crate) has_lookups: bool,
     pub(crate) max_endpoints: Option<usize>,
 }
 
@@ -97,6 +100,7 @@ impl<A: Account> AnyAccount for A {
         Policy {
             rotates_in_place: A::ROTATES_IN_PLACE,
             only_people_deactivate: A::ONLY_PEOPLE_DEACTIVATE,
+            has_lookups: A::HAS_LOOKUPS,
             max_endpoints: A::MAX_ENDPOINTS,
         }
     }

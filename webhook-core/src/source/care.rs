@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{
     AnyAccount, SourceError, StoreKey,
-    account::Listed,
+    account::{Listed, Policy},
     plan::{MAX_STEPS, NONCE_BYTES, OVERLAP, Step, next_step, working},
     random_bytes,
 };
 use crate::{
     Clock,
     client::{Error, ErrorKind},
-    inbox::{Inbox, InboxError, Phase, Record, SourceRow, Trouble, TroubleKind},
+    inbox::{Inbox, InboxError, Lookups, Phase, Record, SourceRow, Trouble, TroubleKind},
     text::excerpt,
 };
 
@@ -19,6 +19,9 @@ use crate::{
 const FIRST_BACKOFF: Duration = Duration::from_secs(5);
 /// How soon we notice that a person has activated an endpoint again.
 const WHILE_DEACTIVATED: Duration = Duration::from_secs(60);
+
+const UNFOUND: &str =
+    "its endpoint was disabled or lost, and the payments made meanwhile cannot all be looked up";
 
 /// One pass over one source.
 pub(crate) struct Carer<'a> {
@@ -71,12 +74,19 @@ impl Carer<'_> {
     }
 
     /// A gap is caught up on once an endpoint works again. Any sooner would miss what comes meanwhile.
-    async fn mind_the_gap(&mut self, listed: &[Listed]) -> Result<(), InboxError> {
+    async fn mind_the_gap(&mut self, listed: &[Listed], policy: Policy) -> Result<(), InboxError> {
         let record = &self.row.record;
         match (record.has_gap, working(record, listed) > 0) {
-            (false, false) if record.is_receiving() => self.change(|it| it.has_gap = true).await,
+            (false, false) if record.is_receiving() => {
+                let lookups = self.lookups();
+                if !policy.has_lookups || !lookups.has_watches().await? {
+                    let now = self.clock.now();
+                    lookups.tell_a_person(&format!("{UNFOUND} (noticed at {now:.0})")).await?;
+                }
+                self.change(|record| record.has_gap = true).await
+            }
             (true, true) => {
-                self.inbox.request_catch_up((&*self.row.provider, &*self.row.name)).await?;
+                self.lookups().note_gap().await?;
                 // A leak may have opened another gap by now.
                 self.change(|record| record.has_gap = !record.is_receiving()).await
             }
@@ -111,7 +121,7 @@ impl Carer<'_> {
             self.row = row;
         }
         for _ in 0..MAX_STEPS {
-            self.mind_the_gap(&listed).await?;
+            self.mind_the_gap(&listed, account.policy()).await?;
             let now = self.now();
             match next_step(&self.row.record, &listed, account.policy(), self.public_url, now) {
                 Step::Rest => return Ok(None),
@@ -216,8 +226,7 @@ impl Carer<'_> {
 
     /// No later survey would clear its last one's failure from health.
     async fn mark_removed(&mut self) -> Result<(), InboxError> {
-        let lookups = self.inbox.lookups(&self.row.provider, &self.row.name.as_str().into(), 0);
-        lookups.set_failure(None).await?;
+        self.lookups().set_failure(None).await?;
         self.change(Record::mark_removed).await
     }
 
@@ -244,6 +253,10 @@ impl Carer<'_> {
         let SourceRow { provider, name, .. } = &self.row;
         self.row = self.inbox.store().change_source(provider, name, change).await?.1;
         Ok(())
+    }
+
+    fn lookups(&self) -> Lookups {
+        self.inbox.lookups(&self.row.provider, &self.row.name.as_str().into(), 0)
     }
 
     fn log(&self, what: &str) {

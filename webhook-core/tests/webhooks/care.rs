@@ -3,7 +3,7 @@
 use fluxis::Fluxis;
 use novex::Novex;
 use testkit::{Faults, Registered};
-use webhook_core::inbox::ProblemKind::{EndpointDeactivated, NoEndpoint};
+use webhook_core::inbox::ProblemKind::{EndpointDeactivated, NeedsPerson, NoEndpoint};
 
 use crate::{
     shop::{MINUTE, OVERLAP, Served, Shop, URL, assert_delivered, round},
@@ -46,12 +46,14 @@ async fn start_together<P: Served>(shop: Shop<'_, P>) {
 
 async fn lose<P: Served>(shop: Shop<'_, P>) {
     let webhooks = shop.live().await;
+    assert_delivered(&shop.pay().await, 1);
     shop.mock.lose_endpoint(&shop.endpoint().url);
-    // Nexiuz has no way to look a Pix up.
-    if P::NAME != "nexiuz" {
+    let has_lookups = P::NAME != "nexiuz";
+    if has_lookups {
         assert_delivered(&shop.pay().await, 0);
     }
     round(&webhooks).await;
+    assert_eq!(shop.problems(&webhooks).await.contains(&NeedsPerson), !has_lookups);
     shop.assert_fulfilled().await;
     shop.assert_ends_well(&webhooks).await;
 }
@@ -105,7 +107,11 @@ async fn an_endpoint_that_a_person_deactivated_is_reported_and_left(db: Db) {
     webhooks.inbox().rotate("fluxis").await.unwrap();
     round(&webhooks).await;
     assert!(!shop.endpoint().is_active);
-    assert_eq!(shop.problems(&webhooks).await, [EndpointDeactivated]);
+    assert_eq!(
+        shop.problems(&webhooks).await,
+        [EndpointDeactivated, NeedsPerson],
+        "nothing is watched"
+    );
 
     // A failure to look must not pass for the end of the gap.
     shop.mock.set_faults(Faults::seeded(1).server_error(1.0));

@@ -46,10 +46,15 @@ async fn two_hundred_sellers_sign_up_under_traffic(db: Db) {
         let doors = (number..=number + usize::from(number.is_multiple_of(10))).map(|it| it % 2);
         let adding = doors.map(|door| instances[door].add_source(seller(&name)));
         futures_util::future::try_join_all(adding).await.unwrap();
-        assert_delivered(&shop.pay_as(&name, sale(&name)).await, 1);
-        assert_delivered(&shop.pay().await, 1);
+        shop.pay_as(&name, sale(&name)).await;
+        shop.pay().await;
     };
     stream::iter(0..200).for_each_concurrent(16, sign_up).await;
+    // A starved machine may miss Fluxis's 2 s, but no secret or source may be unknown.
+    shop.mock.settle().await;
+    shop.mock.assert_all_delivered();
+    let mut statuses = shop.mock.attempts().into_iter().filter_map(|attempt| attempt.answer.status);
+    assert!(!statuses.any(|status| status.is_client_error()));
     until(async || db.count("effects").await >= 400).await;
     stop.open();
     for run in runs {

@@ -24,6 +24,7 @@ impl World {
         let policy = Policy {
             rotates_in_place: rng.bool(),
             only_people_deactivate: rng.bool(),
+            has_lookups: true,
             max_endpoints: None,
         };
         let now = 1000 * HOUR;
