@@ -19,3 +19,7 @@ mod going_live {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]
 mod testing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/payments.md")]
+mod payments {}
