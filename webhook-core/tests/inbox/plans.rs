@@ -41,7 +41,9 @@ async fn no_statement_reads_a_backlog_with_stale_statistics() {
 
 async fn no_statement_reads_a_backlog(statistics: Statistics) {
     let db = Db::open(explaining_database().await).await;
-    db.run("ALTER TABLE webhook_inbox SET (autovacuum_enabled = false)").await;
+    for table in ["webhook_inbox", "webhook_payments"] {
+        db.run(&format!("ALTER TABLE {table} SET (autovacuum_enabled = false)")).await;
+    }
     if statistics == Statistics::Stale {
         db.fill("early", 3).await;
         db.run("ANALYZE").await;
@@ -52,6 +54,11 @@ async fn no_statement_reads_a_backlog(statistics: Statistics) {
     db.fill_with("finished", OF_EACH_KIND, "'done', 1, NULL, 1").await;
     db.fill_with("novex", OF_EACH_KIND, "'waiting', 1, 9999999999999, NULL").await;
     db.fill("busy", OF_EACH_KIND).await;
+    db.run(
+        "INSERT INTO webhook_payments (resource, source, provider, watched_at, expires_at)
+        SELECT resource, source, provider, 1, 1 FROM webhook_inbox WHERE source = 'busy'",
+    )
+    .await;
     if statistics == Statistics::Fresh {
         db.run("ANALYZE").await;
     }
@@ -120,7 +127,7 @@ fn most_rows_read(plan: &str) -> f64 {
     let (mut most, mut loops) = (0.0, 1.0);
     for line in plan.lines() {
         loops = number_after(line, "loops=").unwrap_or(loops);
-        let rows = number_after(line, "actual rows=").or(number_after(line, "Removed by Filter: "));
+        let rows = number_after(line, "actual rows=").or(number_after(line, "Filter: "));
         most = f64::max(most, rows.unwrap_or_default() * loops);
     }
     most

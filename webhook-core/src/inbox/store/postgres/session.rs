@@ -19,7 +19,8 @@ use crate::inbox::InboxError;
 /// planner is left no choice but the indexes. JIT would be set off by the cost of what is disabled.
 const PLANNER: &str = "
     SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_hashjoin = off;
-    SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan;";
+    SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
+    SET LOCAL plan_cache_mode = force_generic_plan;";
 /// Every other value is durable, and may be stronger than `on`.
 const DURABLE: &str = "
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
