@@ -47,13 +47,12 @@ impl Lookups {
         limit: usize,
         lease: Duration,
     ) -> Result<Vec<DueLookup>, InboxError> {
-        let sql = format!(
-            "UPDATE {{webhook_payments}} AS e SET look_at = {{now}} + ? WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {{webhook_payments}}
-                WHERE look_at <= {{now}} + ? AND source = ? AND provider = ? ORDER BY look_at LIMIT ? {{skip_locked}})
-            RETURNING resource, locator, looks, is_in_doubt, expires_at - {{now}} AS life"
-        );
-        let take = Query::new(sql).bind(self.skew + milliseconds(lease)).bind(self.skew);
+        const TAKE: &str = "
+            UPDATE {webhook_payments} AS e SET look_at = {now} + ? WHERE (resource, source, provider) IN (
+                SELECT resource, source, provider FROM {webhook_payments}
+                WHERE look_at <= {now} + ? AND source = ? AND provider = ? ORDER BY look_at LIMIT ? {skip_locked})
+            RETURNING resource, locator, looks, is_in_doubt, expires_at - {now} AS life";
+        let take = Query::new(TAKE).bind(self.skew + milliseconds(lease)).bind(self.skew);
         let taken = self.write(self.scoped(take).bind(limit as i64)).await?;
         if taken.is_empty() {
             return Ok(Vec::new());
