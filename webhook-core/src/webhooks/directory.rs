@@ -273,6 +273,10 @@ impl Directory {
         };
         known.by_token.insert(record.token.clone(), Arc::new(entrance));
         known.sources.insert((provider.clone(), name.clone()));
+        // Its secret may still be in the environment, where no rotation would end the trust in it.
+        if !record.adopted.is_empty() {
+            known.manual.retain(|_, it| (it.provider, &*it.source) != (provider, name));
+        }
         for route in record.adopted.iter().filter_map(|(_, url)| route_of(url)) {
             known.adopted.insert(route, record.token.clone());
         }

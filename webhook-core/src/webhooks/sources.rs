@@ -313,7 +313,7 @@ fn reconcile(
     }
     let before = same.into_iter().next();
     let mut row = before.clone().unwrap_or_else(|| new.clone());
-    if row.record.endpoints.is_empty() {
+    if row.record.endpoints.is_empty() && row.record.adopted.is_empty() {
         if row.record.phase != new.record.phase {
             row.record.asked_at = new.record.asked_at;
         }

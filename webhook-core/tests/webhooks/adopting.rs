@@ -21,6 +21,7 @@ on_both!(
     an_adopted_endpoint_is_kept_until_it_is_rotated,
     an_adopted_source_keeps_its_name_and_what_it_handled,
     an_adopted_endpoint_moves_with_the_application,
+    adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment,
     what_cannot_be_adopted_is_refused,
     a_manual_sources_endpoint_is_left_alone,
     a_manual_source_needs_no_client,
@@ -85,6 +86,29 @@ async fn an_adopted_endpoint_moves_with_the_application(db: Db) {
     assert_delivered(&shop.pay().await, 2);
     shop.assert_ends_well(&webhooks).await;
     assert!(shop.endpoint().url.starts_with(NEW_URL));
+}
+
+async fn adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment(db: Db) {
+    let shop = Shop::<Novex>::on(&db).await;
+    let created = create(&shop, &format!("{URL}/novex?v=2")).await;
+    let start = async || {
+        let verifier = Verifier::from_secrets([created.secret.clone()]).unwrap();
+        let builder = shop.builder().await.manual_source(Source::new("novex"), verifier);
+        let webhooks = shop.deploy(builder).await;
+        webhooks.add_source(adopting("novex", &created)).await.unwrap();
+        round(&webhooks).await;
+        webhooks
+    };
+    let webhooks = start().await;
+    db.inbox.rotate_leaked("novex").await.unwrap();
+    let forged = Fixture::<Novex>::paid().signed(created.secret.expose());
+    assert_eq!(post(&webhooks, &format!("{URL}/novex"), &forged).await, 404);
+
+    // Nor does a restart hand the source back while it has no endpoint.
+    round(&webhooks).await;
+    shop.mock.lose_endpoint(&shop.endpoint().url);
+    round(&webhooks).await;
+    shop.assert_ends_well(&start().await).await;
 }
 
 async fn what_cannot_be_adopted_is_refused(db: Db) {

@@ -6,7 +6,7 @@ use testkit::{Faults, Stall};
 use webhook_core::webhooks::{Source, Webhooks};
 
 use crate::{
-    shop::{KEY, MINUTE, OVERLAP, Served, Shop, URL, assert_delivered, round},
+    shop::{KEY, MINUTE, OVERLAP, Served, Shop, URL, assert_delivered, fulfilling, round},
     support::{Db, SECOND},
 };
 
@@ -50,11 +50,16 @@ fn moments() -> impl Iterator<Item = (usize, Stall)> {
     (0..).flat_map(|skip| [(skip, Stall::BeforeEffect), (skip, Stall::AfterEffect)])
 }
 
-/// An instance that starts once the killed one's leases have run out.
+/// An instance that starts once the killed one's lease has run out.
 async fn restart<P: Served>(shop: &Shop<'_, P>) -> Webhooks {
     shop.pass(20 * SECOND).await;
-    shop.db.run("UPDATE webhook_inbox SET lease_ends_at = 1 WHERE state = 'running'").await;
+
     shop.live().await
+}
+
+/// So that no kill catches an event running, whose lease goes by the database's clock.
+async fn handle(webhooks: &Webhooks) {
+    fulfilling(webhooks.inbox()).run_until_idle().await.unwrap();
 }
 
 async fn kill_creating<P: Served>(shop: Shop<'_, P>) {
@@ -66,6 +71,7 @@ async fn kill_creating<P: Served>(shop: Shop<'_, P>) {
         }
         let webhooks = restart(&shop).await;
         assert_delivered(&shop.pay().await, 1);
+        handle(&webhooks).await;
 
         // The same moment again, for removing.
         if kill(&shop, (0, moment.1), webhooks.remove_source(P::NAME)).await {
@@ -84,6 +90,7 @@ async fn kill_rotating<P: Served>(shop: Shop<'_, P>) {
         let rotating = async {
             round(&webhooks).await;
             shop.pay().await;
+            handle(&webhooks).await;
             shop.pass(OVERLAP).await;
             round(&webhooks).await;
         };
