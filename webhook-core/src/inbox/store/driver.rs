@@ -171,6 +171,9 @@ pub(super) struct Dialect {
     pub(super) any_end: &'static str,
     /// Which rows the indexes by resource and by reference hold. Any other row is `new`.
     pub(super) is_indexed: &'static str,
+    /// With `{in_body}`, encloses bytes, and gives where `body` has them, or 0.
+    pub(super) place_of: &'static str,
+    pub(super) in_body: &'static str,
 }
 
 impl Dialect {
@@ -181,6 +184,8 @@ impl Dialect {
             "any_of" => self.any_of,
             "any_end" => self.any_end,
             "is_indexed" => self.is_indexed,
+            "place_of" => self.place_of,
+            "in_body" => self.in_body,
             _ => unreachable!("no SQL names the fragment `{name}`"),
         }
     }
