@@ -56,25 +56,34 @@ pub struct Entry {
 }
 
 /// Which events [`Inbox::list`](super::Inbox::list) gives. The default is the first 100 of all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Filter {
-    pub(super) id: Option<EntryId>,
+    pub(super) ids: Option<Vec<EntryId>>,
     pub(super) key: Option<String>,
     pub(super) provider: Option<String>,
     pub(super) source: Option<String>,
     pub(super) resource: Option<String>,
     pub(super) reference: Option<String>,
-    pub(super) state: Option<State>,
+    pub(super) event_type: Option<String>,
+    pub(super) error: Option<String>,
+    pub(super) like: Option<EntryId>,
+    pub(super) states: Vec<State>,
     pub(super) reason: Option<Reason>,
     pub(super) secret: Option<SecretId>,
     pub(super) since: Option<Timestamp>,
     pub(super) until: Option<Timestamp>,
     pub(super) after: Option<EntryId>,
+    pub(super) is_newest_first: bool,
     pub(super) limit: Option<u32>,
 }
 
 impl Filter {
+    /// Only these.
+    pub fn ids(self, ids: impl IntoIterator<Item = EntryId>) -> Self {
+        Self { ids: Some(ids.into_iter().collect()), ..self }
+    }
+
     /// Only those of the provider with this name.
     pub fn provider(self, provider: &str) -> Self {
         Self { provider: Some(provider.into()), ..self }
@@ -97,7 +106,27 @@ impl Filter {
 
     /// Only those in this state.
     pub fn state(self, state: State) -> Self {
-        Self { state: Some(state), ..self }
+        self.states([state])
+    }
+
+    /// Only those in one of these states.
+    pub fn states(self, states: impl IntoIterator<Item = State>) -> Self {
+        Self { states: states.into_iter().collect(), ..self }
+    }
+
+    /// Only those of this type.
+    pub fn event_type(self, event_type: &str) -> Self {
+        Self { event_type: Some(event_type.into()), ..self }
+    }
+
+    /// Only those whose last error has this text, in either case.
+    pub fn error_containing(self, text: &str) -> Self {
+        Self { error: Some(text.into()), ..self }
+    }
+
+    /// Only those that are dead or held for the same cause as event `id`: its [`Failure`](super::Failure).
+    pub fn failed_like(self, id: EntryId) -> Self {
+        Self { like: Some(id), ..self }
     }
 
     /// Only those that are dead or held for this reason. Give a state too for discarded ones.
@@ -125,9 +154,23 @@ impl Filter {
         Self { after: Some(id), ..self }
     }
 
+    /// Starts from the latest.
+    pub fn newest_first(self) -> Self {
+        Self { is_newest_first: true, ..self }
+    }
+
     /// At most this many.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    /// The states that it names or implies. Empty stands for all.
+    pub(super) fn wanted_states(&self) -> Vec<State> {
+        match (&self.states[..], self.reason, self.like) {
+            ([], Some(reason), _) => vec![reason.state()],
+            ([], None, Some(_)) => vec![State::Dead, State::Held],
+            (states, ..) => states.into(),
+        }
     }
 }
 

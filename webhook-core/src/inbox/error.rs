@@ -32,6 +32,21 @@ pub enum InboxError {
     /// A worker was run with no handler.
     #[error("the worker has no handler: call `on_payment` or `handle` first")]
     NoHandler,
+    /// There is no inbox where [`Options::existing`](super::Options::existing) looked.
+    #[error(
+        "there is no inbox here, since {0}: give the URL that the application uses, once it has started"
+    )]
+    NoInbox(String),
+    /// The tables are an earlier release's, and [`Options::existing`](super::Options::existing) leaves them so.
+    #[error(
+        "the inbox's tables are at version {found}, and this release needs {known}: upgrade the application, which migrates them"
+    )]
+    OlderSchema {
+        /// The version in the database.
+        found: i64,
+        /// The version that this release needs.
+        known: i64,
+    },
     /// A later release has migrated the tables.
     #[error(
         "the inbox's tables are at version {found}, and this release knows {known}: upgrade it"

@@ -3,19 +3,25 @@
 //! A [`Receiver`](crate::receiver::Receiver) commits each event to the [`Inbox`] before it answers.
 //! A [`Worker`] then gives each one to your handler as a [`Job`].
 
+mod activity;
 mod arrival;
+mod audit;
 mod entry;
 mod error;
+mod failures;
 mod feed;
 mod health;
 mod history;
 mod intake;
 mod open;
 mod operations;
+mod redact;
+mod repair;
 mod report;
 mod source;
 mod state;
 mod store;
+mod story;
 mod watch;
 mod worker;
 
@@ -33,14 +39,18 @@ pub(crate) use self::{
     source::{OurEndpoint, SECRETS_FRESH_FOR, SealedSecret, Trouble},
     store::Installation,
 };
+pub use activity::{Activity, Period};
 pub(crate) use arrival::Arrival;
 pub use arrival::Stored;
+pub use audit::AuditEntry;
 pub use entry::{Entry, EntryId, Filter, SourceStats};
 pub use error::InboxError;
+pub use failures::Failure;
 pub use feed::{AnyEvent, Feed, Reader};
 pub use health::{Health, Problem, ProblemKind};
 pub use open::Options;
 pub use operations::{Purged, Retention};
+pub use repair::{Preview, Repair, Share};
 pub use report::Report;
 pub(crate) use source::{Phase, Record, SourceRow, TroubleKind};
 pub use source::{SecretId, SourceInfo, SourceName};
@@ -48,6 +58,7 @@ pub use sqlx;
 pub use state::{Origin, Reason, State};
 #[cfg(feature = "__client")]
 pub use store::Note;
+pub use story::{Matches, Story, WatchInfo};
 use tokio::{
     sync::{Mutex, watch::Sender},
     task::JoinHandle,
@@ -55,12 +66,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use worker::{HandlerError, Job, Payment, Transaction, Worker};
 
-use self::{health::Refusals, intake::Intake, store::Store};
+use self::{audit::Actor, health::Refusals, intake::Intake, store::Store};
 use crate::json::Layout;
 
 /// The database in which events wait to be handled. Clones share their connections.
 #[derive(Clone)]
-pub struct Inbox(Arc<Shared>);
+pub struct Inbox(Arc<Shared>, Actor);
 
 struct Shared {
     store: Arc<Store>,
@@ -86,16 +97,19 @@ impl Inbox {
         let background = tokio::spawn(async {
             tokio::select! { () = committing => {}, () = tidying => {} }
         });
-        Self(Arc::new(Shared {
-            store,
-            intake,
-            has_work,
-            layouts: Sender::default(),
-            refusals,
-            closing,
-            workers: TaskTracker::new(),
-            background: Mutex::new(Some(background)),
-        }))
+        Self(
+            Arc::new(Shared {
+                store,
+                intake,
+                has_work,
+                layouts: Sender::default(),
+                refusals,
+                closing,
+                workers: TaskTracker::new(),
+                background: Mutex::new(Some(background)),
+            }),
+            Actor::default(),
+        )
     }
 
     /// Stops the inbox and all its clones: commits the deliveries that are queued, shuts its

@@ -1,19 +1,29 @@
-//! The ways to open an inbox. Each creates or migrates its tables.
+//! The ways to open an inbox.
 
-use super::{Inbox, InboxError, store::Store};
+use super::{
+    Inbox, InboxError,
+    store::{Opening, Store},
+};
 
 /// How to open an inbox, where the defaults of [`Inbox::open`] will not do.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
     schema: Option<String>,
+    opening: Opening,
 }
 
 impl Options {
     /// Keeps a PostgreSQL inbox in this schema, which is created if needed. Your handlers' search
     /// path stays as it is. By default the inbox is the one that the search path leads to.
     pub fn schema(self, name: &str) -> Self {
-        Self { schema: Some(name.into()) }
+        Self { schema: Some(name.into()), ..self }
+    }
+
+    /// For a tool beside the application: opens only an inbox that is there and up to date. It
+    /// creates and migrates nothing, and a role that may only read can look.
+    pub fn existing(self) -> Self {
+        Self { opening: Opening::Existing, ..self }
     }
 
     /// As [`Inbox::open`].
@@ -21,13 +31,15 @@ impl Options {
         let url = crate::secret::unwrap_pasted(url);
         let store = match (url.split_once(':').map(|(scheme, _)| scheme), self.schema.as_deref()) {
             #[cfg(feature = "sqlite")]
-            (Some("sqlite"), None) => Store::open_sqlite(url).await,
+            (Some("sqlite"), None) => Store::open_sqlite(url, self.opening).await,
             #[cfg(feature = "sqlite")]
             (Some("sqlite"), Some(_)) => Err(InboxError::Unsupported(
                 "SQLite has no schemas: give the inbox a file of its own",
             )),
             #[cfg(feature = "postgres")]
-            (Some("postgres" | "postgresql"), schema) => Store::open_postgres(url, schema).await,
+            (Some("postgres" | "postgresql"), schema) => {
+                Store::open_postgres(url, schema, self.opening).await
+            }
             _ => Err(InboxError::UnsupportedUrl),
         };
         store.map(Inbox::start)
@@ -36,7 +48,7 @@ impl Options {
     /// As [`Inbox::from_postgres`].
     #[cfg(feature = "postgres")]
     pub async fn from_postgres(self, pool: sqlx::PgPool) -> Result<Inbox, InboxError> {
-        Store::from_postgres(pool, self.schema.as_deref()).await.map(Inbox::start)
+        Store::from_postgres(pool, self.schema.as_deref(), self.opening).await.map(Inbox::start)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Entry, EntryId, Filter, Inbox, InboxError, SourceStats, feed::Reader, store::Requeue};
+use super::{Entry, EntryId, Filter, Inbox, InboxError, Repair, SourceStats, feed::Reader};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const SHORTEST_KEY_RETENTION: Duration = DAY.saturating_mul(30);
@@ -12,8 +12,8 @@ const SHORTEST_KEY_RETENTION: Duration = DAY.saturating_mul(30);
 pub struct Retention {
     /// For its body and last error, which hold personal data. The default is 30 days.
     pub bodies: Duration,
-    /// For its key and stage, by which duplicates and late events are recognised. The default is
-    /// 180 days, to outlast card disputes. Less than 30 days counts as 30.
+    /// For its key and stage, by which duplicates and late events are recognised, and for the audit
+    /// trail. The default is 180 days, to outlast card disputes. Less than 30 days counts as 30.
     pub keys: Duration,
 }
 
@@ -47,10 +47,7 @@ impl Inbox {
 
     /// One event.
     pub async fn get(&self, id: EntryId) -> Result<Entry, InboxError> {
-        self.list(Filter { id: Some(id), ..Filter::default() })
-            .await?
-            .pop()
-            .ok_or(InboxError::NotFound(id))
+        self.list(Filter::default().ids([id])).await?.pop().ok_or(InboxError::NotFound(id))
     }
 
     /// The bytes that were authenticated, or `None` once they are purged. They hold personal data.
@@ -60,34 +57,33 @@ impl Inbox {
 
     /// Has a dead or waiting event parsed afresh and handled now, with all its attempts.
     pub async fn replay(&self, id: EntryId) -> Result<(), InboxError> {
-        let advice = "only a dead or waiting event is replayed; `release` runs a held one, and `force_replay` a finished one";
-        self.changed(id, self.0.store.requeue(id, Requeue::Replay).await?, advice).await
+        self.repair_one(Repair::Replay, id).await
     }
 
     /// As [`replay`](Self::replay), even for a finished or superseded event, **whose effects may
     /// then happen twice**.
     pub async fn force_replay(&self, id: EntryId) -> Result<(), InboxError> {
-        let advice = "it is running or held, or its body was purged";
-        self.changed(id, self.0.store.requeue(id, Requeue::ForceReplay).await?, advice).await
+        self.repair_one(Repair::ForceReplay, id).await
     }
 
     /// Has a held event handled, once you know that it is a real one.
     pub async fn release(&self, id: EntryId) -> Result<(), InboxError> {
-        let advice = "only a held event is released";
-        self.changed(id, self.0.store.requeue(id, Requeue::Release).await?, advice).await
+        self.repair_one(Repair::Release, id).await
     }
 
     /// Dismisses a dead, held or waiting event. Its key stays, so a redelivery is still a duplicate.
     /// Of a done event that is worth a look, it dismisses only the reason.
     pub async fn discard(&self, id: EntryId) -> Result<(), InboxError> {
-        let advice = "only a dead, held or waiting event can be discarded";
-        self.changed(id, self.0.store.discard(id).await?, advice).await
+        self.repair_one(Repair::Discard, id).await
     }
 
     /// Makes every retrying or deferred event due now, as after a fault is fixed, and counts them.
     pub async fn retry_now(&self) -> Result<u64, InboxError> {
         let count = self.0.store.hasten(|_, _| true).await?;
         self.0.has_work.send_replace(());
+        if count > 0 {
+            self.audit_action("retry_now", None, Some(&format!("{count} events"))).await?;
+        }
         Ok(count)
     }
 
@@ -104,18 +100,5 @@ impl Inbox {
                 .is_none_or(|stage| stage.fact().is_some())
         };
         self.0.store.purge(retention.bodies, keys, settles_a_payment).await
-    }
-
-    async fn changed(
-        &self,
-        id: EntryId,
-        is_changed: bool,
-        advice: &'static str,
-    ) -> Result<(), InboxError> {
-        if !is_changed {
-            return Err(InboxError::WrongState { id, state: self.get(id).await?.state, advice });
-        }
-        self.0.has_work.send_replace(());
-        Ok(())
     }
 }

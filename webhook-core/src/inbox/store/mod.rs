@@ -1,7 +1,10 @@
 //! Events at rest. Each operation has a name, takes and returns structs, and is one transaction.
 
+mod activity;
+mod audit;
 mod claim;
 mod driver;
+mod failures;
 mod findings;
 mod idle;
 mod insert;
@@ -10,6 +13,7 @@ mod notes;
 mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod repair;
 mod schema;
 mod search;
 mod settle;
@@ -17,6 +21,7 @@ mod sources;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod stories;
 mod transaction;
 mod upkeep;
 mod watches;
@@ -30,9 +35,11 @@ use futures_util::future::{BoxFuture, join_all};
 pub(super) use insert::NewEvent;
 pub(crate) use lookups::{DueLookup, Looked, Lookups};
 pub use notes::Note;
-pub(super) use operations::Requeue;
+pub(super) use operations::BATCH_ROWS;
+pub(super) use schema::Opening;
 pub(super) use settle::{Counts, Finish, Mark, Next, Outcome};
 pub(crate) use sources::Installation;
+pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;
 pub(super) use upkeep::SweepCursor;
 pub(super) use watches::NewWatch;
@@ -107,14 +114,13 @@ impl Labels {
 }
 
 impl Store {
-    /// Creates or migrates the tables.
-    async fn open(driver: impl Driver) -> Result<Self, InboxError> {
+    async fn open(driver: impl Driver, opening: Opening) -> Result<Self, InboxError> {
         let store = Self {
             driver: Arc::new(driver),
             sessions: Idle::new(),
             operations: Semaphore::new(OPERATIONS_AT_ONCE),
         };
-        store.prepare().await?;
+        store.prepare(opening).await?;
         Ok(store)
     }
 

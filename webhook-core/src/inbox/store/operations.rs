@@ -1,67 +1,18 @@
-//! The changes that a person or a scheduled job asks for. Those to many rows go in batches.
+//! Hastening and purging, which go in batches.
 
 use std::{collections::HashSet, time::Duration};
 
 use super::{
-    Override, Store,
+    Store,
     driver::Purpose,
     sql::{Query, milliseconds, read_all},
-    transaction::PATIENT,
 };
-use crate::inbox::{EntryId, InboxError, Purged, state::Transition};
+use crate::inbox::{InboxError, Purged, state::Transition};
 
 /// Few enough that an acknowledgement hardly waits behind them.
-pub(super) const BATCH_ROWS: usize = 500;
-
-/// A way to put an event in line again.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::inbox) enum Requeue {
-    Replay,
-    ForceReplay,
-    Release,
-}
+pub(in crate::inbox) const BATCH_ROWS: usize = 500;
 
 impl Store {
-    /// False if the event's state does not allow it.
-    pub(in crate::inbox) async fn requeue(
-        &self,
-        id: EntryId,
-        how: Requeue,
-    ) -> Result<bool, InboxError> {
-        // The token is one that no claim has, and shows that the event has been looked at.
-        const REQUEUE: &str = "
-            UPDATE {webhook_inbox}
-            SET state = {to}, reason = NULL, due_at = NULL, scheduled_at = NULL, finished_at = NULL, lease_token = -1,
-                attempts = 0, deferrals = 0, crashes = 0, interruptions = 0, forced = ?
-            WHERE id = ? AND state IN {from} AND body IS NOT NULL RETURNING id";
-        let (transition, overridden) = match how {
-            Requeue::Replay => (Transition::REPLAY, Override::None),
-            Requeue::ForceReplay => (Transition::FORCE_REPLAY, Override::Forced),
-            Requeue::Release => (Transition::RELEASE, Override::Released),
-        };
-        let query = Query::making(transition, REQUEUE).bind(overridden as i64);
-        self.change_once(query.bind(id.0)).await
-    }
-
-    /// False if the event's state does not allow it. Workers' sweeps wake what was behind it.
-    pub(in crate::inbox) async fn discard(&self, id: EntryId) -> Result<bool, InboxError> {
-        const DISCARD: &str = "
-            UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, finished_at = {now}
-            WHERE id = ? AND state IN {from} RETURNING id";
-        const UNFLAG: &str = "
-            UPDATE {webhook_inbox} SET reason = NULL WHERE id = ? AND state = 'done' AND reason IS NOT NULL RETURNING id";
-        Ok(self.change_once(Query::making(Transition::DISCARD, DISCARD).bind(id.0)).await?
-            || self.change_once(Query::new(UNFLAG).bind(id.0)).await?)
-    }
-
-    /// For a change that must not be repeated if its answer is lost.
-    async fn change_once(&self, query: Query<'_>) -> Result<bool, InboxError> {
-        let _permit = self.operations.acquire().await.map_err(|_| InboxError::Closed)?;
-        let mut transaction = self.begin(Purpose::Write, PATIENT).await?;
-        let changed = transaction.fetch(query).await?;
-        transaction.commit().await.map(|()| !changed.is_empty())
-    }
-
     /// Makes the retries of each provider and source that is `wanted` due now, and counts them.
     pub(in crate::inbox) async fn hasten(
         &self,
@@ -113,6 +64,7 @@ impl Store {
         let (body_age, key_age) = (milliseconds(body_age), milliseconds(key_age));
         self.purge_watches(key_age).await?;
         self.purge_notes(key_age).await?;
+        self.purge_audit(key_age).await?;
         let open = self.operate(Purpose::Read, Query::new(OPEN_RESOURCES)).await?;
         let open: HashSet<_> =
             open.iter().map(|row| row.text("resource")).collect::<Result<_, _>>()?;

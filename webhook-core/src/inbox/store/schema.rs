@@ -15,18 +15,43 @@ const MIGRATING: Duration = Duration::from_secs(60 * 60);
 /// How often a migration steps back for a transaction that holds the table.
 const MIGRATION_TRIES: u32 = 30;
 
+/// What opening may do to the database.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::inbox) enum Opening {
+    /// Create it and its tables, or bring those up to date.
+    #[default]
+    Migrating,
+    /// Nothing.
+    Existing,
+}
+
 impl Store {
     /// Tables that are up to date are only read, so that a start waits for no other instance.
-    pub(super) async fn prepare(&self) -> Result<(), InboxError> {
+    pub(super) async fn prepare(&self, opening: Opening) -> Result<(), InboxError> {
         let mut transaction = self.begin(Purpose::Read, LOOKING).await?;
         let version = self.version(&mut transaction).await?;
         transaction.commit().await?;
+        if opening == Opening::Existing {
+            return self.accept_as_it_is(version);
+        }
         if version < self.latest_version() {
             self.migrate_when_free().await?;
         }
         let mut transaction = self.begin(Purpose::Read, LOOKING).await?;
         self.driver.check_rights(transaction.session()?).await?;
         transaction.commit().await
+    }
+
+    fn accept_as_it_is(&self, found: i64) -> Result<(), InboxError> {
+        let known = self.latest_version();
+        match (found, self.driver.dialect().schema.strip_suffix('.')) {
+            (0, Some(schema)) => {
+                Err(InboxError::NoInbox(format!("the schema {schema} has none of its tables")))
+            }
+            (0, None) => Err(InboxError::NoInbox("the database has none of its tables".into())),
+            _ if found < known => Err(InboxError::OlderSchema { found, known }),
+            _ => Ok(()),
+        }
     }
 
     async fn migrate_when_free(&self) -> Result<(), InboxError> {

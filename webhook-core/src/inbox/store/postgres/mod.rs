@@ -21,7 +21,7 @@ use self::{
     session::PgSession,
 };
 use super::{
-    Store,
+    Opening, Store,
     driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, OTHER_DATABASE, Session},
     idle::Idle,
     schema,
@@ -45,6 +45,8 @@ const DIALECT: Dialect = Dialect {
     any_of: "= ANY(ARRAY(",
     any_end: "))",
     is_indexed: "true",
+    place_of: "position(",
+    in_body: "IN body)",
 };
 
 /// Those that the inbox writes to.
@@ -76,16 +78,18 @@ impl Store {
     pub(in crate::inbox) async fn open_postgres(
         url: &str,
         schema: Option<&str>,
+        opening: Opening,
     ) -> Result<Self, InboxError> {
         let pool = own_pool().connect_lazy_with(connect::parse_url(url)?);
-        Self::open(Postgres::new(pool, schema, true).await?).await
+        Self::open(Postgres::new(pool, schema, true).await?, opening).await
     }
 
     pub(in crate::inbox) async fn from_postgres(
         pool: PgPool,
         schema: Option<&str>,
+        opening: Opening,
     ) -> Result<Self, InboxError> {
-        Self::open(Postgres::new(pool, schema, false).await?).await
+        Self::open(Postgres::new(pool, schema, false).await?, opening).await
     }
 
     pub(in crate::inbox) async fn temporary_postgres(url: &str) -> Result<Self, InboxError> {
@@ -102,7 +106,7 @@ impl Store {
                 "a throwaway schema needs a session: connect directly, not through a pooler in transaction mode",
             ));
         }
-        Self::open(Postgres { is_temporary: true, ..driver }).await
+        Self::open(Postgres { is_temporary: true, ..driver }, Opening::Migrating).await
     }
 
     pub(in crate::inbox) fn postgres_script(from: u32) -> String {

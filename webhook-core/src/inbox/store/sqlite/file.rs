@@ -11,7 +11,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteLockingMode, SqliteSynchronous},
 };
 
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, store::Opening};
 
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -32,20 +32,24 @@ pub(super) fn syncing(options: SqliteConnectOptions) -> SqliteConnectOptions {
 }
 
 impl File {
-    pub(super) async fn open(options: &SqliteConnectOptions) -> Result<Self, InboxError> {
+    pub(super) async fn open(
+        options: &SqliteConnectOptions,
+        opening: Opening,
+    ) -> Result<Self, InboxError> {
         let options = syncing(options.clone())
             .busy_timeout(BUSY_TIMEOUT)
             .locking_mode(SqliteLockingMode::Normal)
             .disable_statement_logging();
         let path = ask(&options, "SELECT file FROM pragma_database_list WHERE name = 'main'").await;
-        let path = path.map_err(|cause| InboxError::CannotOpen {
-            path: options.get_filename().into(),
-            cause: Arc::new(cause),
-        })?;
+        let path = path.map_err(|cause| cannot_open(options.get_filename(), cause, opening))?;
         if path.is_empty() {
             return Err(InboxError::NotDurable);
         }
-        let is_wal = switch_to_wal(&options).await?;
+        if opening == Opening::Migrating {
+            switch_to_wal(&options).await?;
+        }
+        // It is not, if `options` name another journal, which each new connection insists on.
+        let is_wal = ask(&options, "PRAGMA journal_mode").await? == "wal";
         let options = if is_wal {
             options.synchronous(SqliteSynchronous::Full)
         } else {
@@ -81,6 +85,21 @@ impl File {
     }
 }
 
+fn cannot_open(path: &Path, cause: sqlx::Error, opening: Opening) -> InboxError {
+    const NOT_A_DATABASE: &str = "26";
+    let code = cause.as_database_error().and_then(|error| error.code());
+    let is_other_file = code.is_some_and(|code| code == NOT_A_DATABASE);
+    match opening {
+        Opening::Existing if path.try_exists().is_ok_and(|exists| !exists) => {
+            InboxError::NoInbox(format!("there is no file {path:?}"))
+        }
+        Opening::Existing if is_other_file => {
+            InboxError::NoInbox(format!("{path:?} is not a SQLite database"))
+        }
+        _ => InboxError::CannotOpen { path: path.into(), cause: Arc::new(cause) },
+    }
+}
+
 /// The file is not opened for this, since closing it would drop SQLite's locks on it.
 #[cfg(unix)]
 fn identity(path: &Path) -> Option<u64> {
@@ -100,8 +119,7 @@ async fn ask(options: &SqliteConnectOptions, sql: &'static str) -> sqlx::Result<
     answer
 }
 
-/// False if `options` name another journal, which each new connection of the pool would insist on.
-async fn switch_to_wal(options: &SqliteConnectOptions) -> Result<bool, InboxError> {
+async fn switch_to_wal(options: &SqliteConnectOptions) -> Result<(), InboxError> {
     let started = tokio::time::Instant::now();
     // The switch does not wait for locks, and another process may be making it too.
     while let Err(error) = ask(options, "PRAGMA journal_mode = WAL").await.map_err(InboxError::from)
@@ -111,5 +129,5 @@ async fn switch_to_wal(options: &SqliteConnectOptions) -> Result<bool, InboxErro
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    Ok(ask(options, "PRAGMA journal_mode").await? == "wal")
+    Ok(())
 }

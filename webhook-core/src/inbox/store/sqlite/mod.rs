@@ -16,7 +16,7 @@ use sqlx::{
 
 use self::{file::File, handler::Handlers, session::SqliteSession, turn::Turns};
 use super::{
-    Store,
+    Opening, Store,
     driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, OTHER_DATABASE, Purpose, Session},
     schema,
     sql::{Query, Rows},
@@ -37,11 +37,14 @@ static DIALECT: Dialect = Dialect {
     any_of: "IN (",
     any_end: ")",
     is_indexed: "(state <> 'new' OR lease_token <> 0)",
+    place_of: "instr(body,",
+    in_body: ")",
 };
 
 struct Sqlite {
     pool: SqlitePool,
     owns_pool: bool,
+    opening: Opening,
     file: File,
     turns: Turns,
     handlers: Handlers,
@@ -49,19 +52,22 @@ struct Sqlite {
 }
 
 impl Store {
-    pub(in crate::inbox) async fn open_sqlite(url: &str) -> Result<Self, InboxError> {
-        Self::open(Sqlite::with_own_pool(url.parse()?).await?).await
+    pub(in crate::inbox) async fn open_sqlite(
+        url: &str,
+        opening: Opening,
+    ) -> Result<Self, InboxError> {
+        Self::open(Sqlite::with_own_pool(url.parse()?, opening).await?, opening).await
     }
 
     pub(in crate::inbox) async fn from_sqlite(pool: SqlitePool) -> Result<Self, InboxError> {
-        Self::open(Sqlite::new(pool).await?).await
+        Self::open(Sqlite::new(pool, Opening::Migrating).await?, Opening::Migrating).await
     }
 
     pub(in crate::inbox) async fn temporary_sqlite() -> Result<Self, InboxError> {
         let directory = tempfile::tempdir().map_err(sqlx::Error::Io)?;
         let options = SqliteConnectOptions::new().filename(directory.path().join("inbox.db"));
-        Self::open(Sqlite { temporary: Some(directory), ..Sqlite::with_own_pool(options).await? })
-            .await
+        let driver = Sqlite::with_own_pool(options, Opening::Migrating).await?;
+        Self::open(Sqlite { temporary: Some(directory), ..driver }, Opening::Migrating).await
     }
 
     pub(in crate::inbox) fn sqlite_script(from: u32) -> String {
@@ -70,19 +76,23 @@ impl Store {
 }
 
 impl Sqlite {
-    async fn with_own_pool(options: SqliteConnectOptions) -> Result<Self, InboxError> {
-        let options = file::syncing(options).create_if_missing(true);
+    async fn with_own_pool(
+        options: SqliteConnectOptions,
+        opening: Opening,
+    ) -> Result<Self, InboxError> {
+        let options = file::syncing(options).create_if_missing(opening == Opening::Migrating);
         let pool = SqlitePoolOptions::new().test_before_acquire(false);
-        let driver = Self::new(pool.connect_lazy_with(options.clone())).await?;
+        let driver = Self::new(pool.connect_lazy_with(options.clone()), opening).await?;
         driver.pool.set_connect_options(options.create_if_missing(false));
         Ok(Self { owns_pool: true, ..driver })
     }
 
-    async fn new(pool: SqlitePool) -> Result<Self, InboxError> {
+    async fn new(pool: SqlitePool, opening: Opening) -> Result<Self, InboxError> {
         Ok(Self {
-            file: File::open(&pool.connect_options()).await?,
+            file: File::open(&pool.connect_options(), opening).await?,
             pool,
             owns_pool: false,
+            opening,
             turns: Turns::default(),
             handlers: Handlers::default(),
             temporary: None,
@@ -143,7 +153,8 @@ impl Driver for Sqlite {
 
     /// Copies the log into the file, so that the file alone is whole.
     fn wrap_up(&self) -> Option<BoxFuture<'static, Result<(), InboxError>>> {
-        if self.temporary.is_some() {
+        // The copy holds up writers, so a tool beside the application leaves it to that.
+        if self.temporary.is_some() || self.opening == Opening::Existing {
             return None;
         }
         let (is_there, options) = (self.file.check(), self.file.options.clone());
