@@ -175,8 +175,8 @@ impl Inbox {
         let now = jiff::Timestamp::now().as_millisecond();
         let (provider, name) = self.resolve(source.into()).await?;
         self.ask_of_managed(&provider, &name, |record| _ = record.rotate_since.get_or_insert(now))
-            .await
-            .map(drop)
+            .await?;
+        self.audit_action("rotate", Some((&provider, &name)), None).await
     }
 
     /// For a leak. When this returns no instance trusts the source's secrets any more; one then
@@ -193,38 +193,49 @@ impl Inbox {
         let secrets = before.await?.endpoints.into_iter().flat_map(|endpoint| endpoint.secrets);
         let leaked: Vec<_> = secrets.map(|secret| SecretId(secret.id)).collect();
         self.0.store.note_leak(&provider, &name, &leaked).await?;
+        let ids: Vec<_> = leaked.iter().map(|secret| secret.0).collect();
+        self.audit_action(
+            "rotate_leaked",
+            Some((&provider, &name)),
+            Some(&format!("secret ids {ids:?}")),
+        )
+        .await?;
         tokio::time::sleep(SECRETS_FRESH_FOR).await;
         Ok(leaked)
     }
 
     /// Has a source caught up on as after a gap, by `Webhooks` or a running `CatchUp`.
     pub async fn request_catch_up(&self, source: impl Into<SourceName>) -> Result<(), InboxError> {
-        self.known_source(source).await?.note_gap().await
+        self.ask("catch_up", source.into(), async |source| source.note_gap().await).await
     }
 
     /// Stops handling a source's events, on every instance within a few seconds. It goes on receiving.
     pub async fn pause(&self, source: impl Into<SourceName>) -> Result<(), InboxError> {
-        self.known_source(source).await?.set_paused(true).await
+        self.ask("pause", source.into(), async |source| source.set_paused(true).await).await
     }
 
     /// Handles a paused source's events again.
     pub async fn resume(&self, source: impl Into<SourceName>) -> Result<(), InboxError> {
-        self.known_source(source).await?.set_paused(false).await?;
+        self.ask("resume", source.into(), async |source| source.set_paused(false).await).await?;
         self.0.has_work.send_replace(());
         Ok(())
     }
 
     /// Clears from health what catching up left to a person, once that is dealt with.
     pub async fn dismiss_unchecked(&self, source: impl Into<SourceName>) -> Result<(), InboxError> {
-        self.known_source(source).await?.dismiss().await
+        self.ask("dismiss", source.into(), async |source| source.dismiss().await).await
     }
 
-    async fn known_source(
+    /// Makes a change to a source's notes, and audits it as `action`.
+    async fn ask<F: Future<Output = Result<(), InboxError>>>(
         &self,
-        source: impl Into<SourceName>,
-    ) -> Result<super::store::Lookups, InboxError> {
-        let (provider, name) = self.resolve(source.into()).await?;
-        Ok(self.lookups(&provider, &name, 0))
+        action: &str,
+        source: SourceName,
+        change: impl FnOnce(super::store::Lookups) -> F,
+    ) -> Result<(), InboxError> {
+        let (provider, name) = self.resolve(source).await?;
+        change(self.lookups(&provider, &name, 0)).await?;
+        self.audit_action(action, Some((&provider, &name)), None).await
     }
 
     /// The source's provider, and its name as it is stored.
