@@ -1,7 +1,8 @@
 //! Compiles the Rust snippets of the manual, and runs those that need no account.
 
+// `build.rs` joins the program and the test of "../README.md".
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/README.md"))]
 mod readme {}
 
 #[cfg(doctest)]
