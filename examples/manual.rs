@@ -6,21 +6,37 @@
 mod readme {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/clients.md")]
-mod clients {}
+#[doc = include_str!("../docs/getting-started.md")]
+mod getting_started {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/inbox.md")]
-mod inbox {}
+#[doc = include_str!("../docs/payments.md")]
+mod payments {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/going-live.md")]
-mod going_live {}
+#[doc = include_str!("../docs/sources.md")]
+mod sources {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/on-call.md")]
+mod on_call {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/testing.md")]
 mod testing {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/payments.md")]
-mod payments {}
+#[doc = include_str!("../docs/frameworks.md")]
+mod frameworks {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/inbox.md")]
+mod inbox {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/verifying.md")]
+mod verifying {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/clients.md")]
+mod clients {}
