@@ -4,7 +4,7 @@ use std::{any::Any, time::Duration};
 
 use webhook_core::{
     Provider, Summary,
-    inbox::{AnyEvent, Feed, Job, Reader, Stored},
+    inbox::{AnyEvent, Feed, Job, Reader},
     json,
     source::{Recovery, Round, SourceError},
 };
@@ -22,8 +22,22 @@ const MAY_CHANGE_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub type StatementJob = Job<StatementRows>;
 
 /// An account's statement, to be caught up on. It is read from a checkpoint kept in the inbox.
+///
+/// The rows that its first complete reading finds reach no handler until they change, since their
+/// orders may have been fulfilled before there was an inbox.
 #[derive(Clone, Debug)]
-pub struct StatementRows(Client);
+pub struct StatementRows {
+    client: Client,
+    has_history: bool,
+}
+
+impl StatementRows {
+    /// Has the rows of the first reading handled too: the whole of the account's history.
+    #[must_use]
+    pub fn with_history(self) -> Self {
+        Self { has_history: true, ..self }
+    }
+}
 
 /// A row that is new, or whose code, amount, direction or status has changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +53,7 @@ impl Client {
     /// The statement of this client's account, for `CatchUp::with` or `WebhooksBuilder::catching_up`.
     /// Its rows wait in the inbox for a handler of [`StatementJob`].
     pub fn statement_rows(&self) -> StatementRows {
-        StatementRows(self.clone())
+        StatementRows { client: self.clone(), has_history: false }
     }
 }
 
@@ -99,9 +113,11 @@ impl Recovery for StatementRows {
     }
 
     async fn survey(&self, round: &mut Round) -> Result<(), SourceError> {
+        let has_been_read = round.note("statement read").await?.is_some();
+        let is_history = !has_been_read && !self.has_history;
         let mut saved = round.note("checkpoint").await?.map(|note| note.text.into());
         let mut rows: Listing<RawJson> =
-            Listing::new(&self.0, saved.clone(), async |client, after| {
+            Listing::new(&self.client, saved.clone(), async |client, after| {
                 client.statement_page_of(after).await
             });
         let mut has_open_row = false;
@@ -112,18 +128,31 @@ impl Recovery for StatementRows {
                 round.set_note("checkpoint", checkpoint.as_str()).await?;
                 saved = Some(checkpoint.clone());
             }
-            let stored = round.store(row.as_str()).await?;
-            has_open_row = has_open_row || may_change(round, &row, stored).await?;
+            has_open_row |= take_row(round, &row, is_history).await?;
+        }
+        if !has_been_read {
+            round.set_note("statement read", "").await?;
         }
         Ok(())
     }
 }
 
-async fn may_change(round: &Round, row: &RawJson, stored: Stored) -> Result<bool, SourceError> {
-    let Ok(row) = StatementRow::parse(row.as_str()) else { return Ok(false) };
-    if matches!(row.transaction.status, Some(Status::Settled | Status::Expired)) {
+/// Stores a row, unless it is history, and tells whether it may still change.
+async fn take_row(round: &mut Round, row: &RawJson, is_history: bool) -> Result<bool, SourceError> {
+    let Ok(parsed) = StatementRow::parse(row.as_str()) else {
+        // It is kept as dead, for a person to judge.
+        round.store(row.as_str()).await?;
         return Ok(false);
-    }
-    Ok(stored != Stored::Duplicate
-        || round.age_of(&row.key()).await?.is_none_or(|age| age < MAY_CHANGE_FOR))
+    };
+    let is_open = !matches!(parsed.transaction.status, Some(Status::Settled | Status::Expired));
+    let (key, passed_over) = (parsed.key(), format!("history {}", parsed.key()));
+    let age = match round.note(&passed_over).await? {
+        Some(note) => Some(note.age),
+        None if is_history => round.set_note(&passed_over, "").await.map(|()| None)?,
+        None => {
+            round.store(row.as_str()).await?;
+            if is_open { round.age_of(&key).await? } else { None }
+        }
+    };
+    Ok(is_open && age.is_none_or(|age| age < MAY_CHANGE_FOR))
 }

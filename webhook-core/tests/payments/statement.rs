@@ -15,6 +15,7 @@ use crate::{
 on_all!(
     failed_deliveries_are_asked_for_again,
     a_refused_retry_stops_no_other_unless_it_says_to_wait,
+    the_first_reading_hands_over_nothing_that_was_there,
     each_new_or_changed_row_is_handled_once,
     the_checkpoint_passes_a_row_that_stays_open_for_a_week,
     a_purge_brings_no_row_back,
@@ -23,7 +24,15 @@ on_all!(
 
 /// The rows that a new instance handles, `days` from now.
 async fn read(db: &Db, mock: &Mock, days: u32) -> Vec<String> {
-    let catch_up = CatchUp::new(&db.inbox).with(mock.client().statement_rows());
+    handled(db, CatchUp::new(&db.inbox).with(mock.client().statement_rows()), days).await
+}
+
+async fn read_with_history(db: &Db, mock: &Mock) -> Vec<String> {
+    handled(db, CatchUp::new(&db.inbox).with(mock.client().statement_rows().with_history()), 0)
+        .await
+}
+
+async fn handled(db: &Db, catch_up: CatchUp, days: u32) -> Vec<String> {
     assert_eq!(catch_up.with_clock(ahead(DAY * days)).run_once().await.unchecked, []);
     let seen = Seen::default();
     let worker = db.worker().handle_with(seen.clone(), async |seen: Seen, job: StatementJob| {
@@ -74,6 +83,19 @@ async fn a_refused_retry_stops_no_other_unless_it_says_to_wait(db: Db) {
     }
 }
 
+async fn the_first_reading_hands_over_nothing_that_was_there(db: Db) {
+    let mock = Mock::start().await;
+    mock.set_page_size(2);
+    settle(&mock, &["a", "b"]).await;
+    mock.add_pending_pix("c");
+    settle(&mock, &["d", "e"]).await;
+    assert_eq!(read(&db, &mock, 0).await, NOTHING);
+    db.purge_long_after().await;
+    assert_eq!(read(&db, &mock, 1).await, NOTHING);
+    settle(&mock, &["c", "f"]).await;
+    assert_eq!(read(&db, &mock, 2).await, ["c SETTLED", "f SETTLED"]);
+}
+
 async fn each_new_or_changed_row_is_handled_once(db: Db) {
     let mock = Mock::start().await;
     mock.set_page_size(2);
@@ -81,7 +103,7 @@ async fn each_new_or_changed_row_is_handled_once(db: Db) {
     mock.add_pending_pix("c");
     settle(&mock, &["d", "e"]).await;
     let rows = ["a SETTLED", "b SETTLED", "c PENDING", "d SETTLED", "e SETTLED"];
-    assert_eq!(read(&db, &mock, 0).await, rows);
+    assert_eq!(read_with_history(&db, &mock).await, rows);
     assert_eq!(read(&db, &mock, 1).await, NOTHING);
     settle(&mock, &["c", "f"]).await;
     assert_eq!(read(&db, &mock, 2).await, ["c SETTLED", "f SETTLED"]);
@@ -104,6 +126,7 @@ async fn the_checkpoint_passes_a_row_that_stays_open_for_a_week(db: Db) {
 
 async fn a_purge_brings_no_row_back(db: Db) {
     let mock = Mock::start().await;
+    assert_eq!(read(&db, &mock, 0).await, NOTHING);
     settle(&mock, &["a"]).await;
     assert_eq!(read(&db, &mock, 0).await, ["a SETTLED"]);
     db.purge_long_after().await;
@@ -113,7 +136,7 @@ async fn a_purge_brings_no_row_back(db: Db) {
 async fn a_row_can_report_a_payment_in_its_transaction(db: Db) {
     let mock = Mock::start().await;
     settle(&mock, &["pix"]).await;
-    CatchUp::new(&db.inbox).with(mock.client().statement_rows()).run_once().await;
+    CatchUp::new(&db.inbox).with(mock.client().statement_rows().with_history()).run_once().await;
     let reports = async |inbox: Inbox, job: StatementJob| {
         let row = &job.event.transaction;
         assert_eq!(row.status, Some(Status::Settled));
