@@ -25,6 +25,7 @@ on_all! {
     concurrency_is_bounded_and_slow_handlers_delay_no_acknowledgement,
     a_worker_leaves_the_providers_that_it_does_not_handle,
     a_transaction_is_lent_once_and_only_for_its_database,
+    a_task_that_nothing_can_cancel_gets_no_transaction,
     shutdown_waits_for_running_handlers,
     shutdown_puts_back_what_outlasts_its_grace,
     the_worker_outlives_an_outage,
@@ -194,6 +195,17 @@ async fn a_transaction_is_lent_once_and_only_for_its_database(db: Db) {
         error.contains("other kind of database |") && error.ends_with("before asking again"),
         "{error}"
     );
+}
+
+async fn a_task_that_nothing_can_cancel_gets_no_transaction(db: Db) {
+    db.deliver(&charge_paid()).await;
+    let is_sqlite = db.is_sqlite();
+    let worker = db.worker().max_attempts(1).handle(move |job: Job| async move {
+        tokio::spawn(async move { effect(&job, is_sqlite, "elsewhere").await }).await?
+    });
+    worker.run_until_idle().await.unwrap();
+    assert_eq!((db.effects().await, db.states().await), (vec![], vec![Dead]));
+    assert!(db.entry().await.last_error.unwrap().contains("another task"));
 }
 
 async fn shutdown_waits_for_running_handlers(db: Db) {

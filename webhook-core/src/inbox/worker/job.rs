@@ -43,7 +43,6 @@ impl<P: Feed> Job<P> {
     ///
     /// SQLite has one writer, so nothing is acknowledged from this call until the handler returns,
     /// and after 1 s the handler is cancelled. Do slow work first, and write only through this.
-    /// Keep the job in the handler's own task: in another, nothing can cancel it.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(&self) -> Result<Transaction<'_, sqlx::SqliteConnection>, InboxError> {
         self.transaction.lend().await

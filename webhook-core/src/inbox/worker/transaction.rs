@@ -11,7 +11,10 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot};
+use tokio::{
+    sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot},
+    task,
+};
 
 use crate::inbox::{
     InboxError,
@@ -60,6 +63,8 @@ pub(super) struct JobTransaction {
     terms: HandlerTerms,
     phase: Mutex<Phase>,
     has_begun: AtomicBool,
+    /// The only one that the worker can cancel, and so take the transaction back from.
+    handlers_task: Option<task::Id>,
 }
 
 impl JobTransaction {
@@ -70,10 +75,16 @@ impl JobTransaction {
     ) -> (Arc<Self>, oneshot::Receiver<WentSilent>) {
         let (begins, begun) = oneshot::channel();
         let phase = Mutex::new(Phase::NotAsked(begins));
-        (Arc::new(Self { store, terms, phase, has_begun: AtomicBool::new(false) }), begun)
+        let (has_begun, handlers_task) = (AtomicBool::new(false), task::try_id());
+        (Arc::new(Self { store, terms, phase, has_begun, handlers_task }), begun)
     }
 
     pub(super) async fn lend<C: Any>(&self) -> Result<Transaction<'_, C>, InboxError> {
+        if task::try_id() != self.handlers_task {
+            return Err(InboxError::NoTransaction(
+                "another task cannot have it: ask for it in the handler itself",
+            ));
+        }
         let mut phase = self.phase.try_lock().map_err(|_| {
             InboxError::NoTransaction("it is in use: drop the first handle before asking again")
         })?;
