@@ -9,7 +9,7 @@ use crate::{Identity, Provider, provider::parse_bytes, signature::Verifier};
 ///
 /// Nothing is stored: put the event in your own queue, under its identity, **before** you answer
 /// 200. An authentic body that does not parse is refused with 422, so that it may be sent
-/// again. An event from a test environment is given to you too: check `event.summary().is_test`.
+/// again. So is a test event, unless the verifier is [accepting them](Verifier::accepting_test_events).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Verified<P: Provider> {
@@ -43,6 +43,10 @@ impl<P: Provider> Verified<P> {
         let (head, body) = request.into_parts();
         let body = body::read(body, verifier.max_body_bytes(), deadline).await?;
         let authentic = authenticate(verifier, &head.headers, &body.bytes, deadline).await?;
-        Ok(Self { event: parse_bytes::<P>(&authentic.body)?, identity: authentic.identity })
+        let event = parse_bytes::<P>(&authentic.body)?;
+        if P::summarize(&event).is_test && !verifier.accepts_test_events() {
+            return Err(Rejection::TestEvent);
+        }
+        Ok(Self { event, identity: authentic.identity })
     }
 }

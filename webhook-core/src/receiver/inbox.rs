@@ -35,10 +35,10 @@ impl<P: Provider> Receiver<P> {
     /// A receiver whose source is named after the provider.
     pub fn new(verifier: Verifier<P>, inbox: &Inbox) -> Self {
         Self {
+            sets_aside_tests: !verifier.accepts_test_events(),
             verifier,
             inbox: inbox.clone(),
             source: P::NAME.into(),
-            sets_aside_tests: true,
             secret_id: None,
         }
     }

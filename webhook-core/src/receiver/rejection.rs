@@ -12,6 +12,9 @@ pub enum Rejection {
     /// 422, from the extractor only: it is authentic, and this version cannot read it.
     #[error(transparent)]
     Parse(#[from] ParseError),
+    /// 422, from the extractor only: it comes from the provider's test environment.
+    #[error("this is a test event: a sandbox takes them with `Verifier::accepting_test_events`")]
+    TestEvent,
     /// 404, from `Webhooks` only: its path leads to no source.
     #[error("no source receives at this path")]
     UnknownSource,
@@ -48,6 +51,7 @@ impl Rejection {
         match self {
             Self::Auth(error) => (error.status(), error.reason()),
             Self::Parse(_) => (StatusCode::UNPROCESSABLE_ENTITY, "unparsable"),
+            Self::TestEvent => (StatusCode::UNPROCESSABLE_ENTITY, "test_event"),
             Self::UnknownSource => (StatusCode::NOT_FOUND, "unknown_source"),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, "not_post"),
             Self::BodyBroken => (StatusCode::BAD_REQUEST, "body_broken"),

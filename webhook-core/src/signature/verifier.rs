@@ -23,6 +23,7 @@ pub struct Verifier<P> {
     tolerance: Duration,
     max_body_bytes: usize,
     clock: Clock,
+    accepts_test_events: bool,
     provider: PhantomData<fn() -> P>,
 }
 
@@ -55,6 +56,7 @@ impl<P: Provider> Verifier<P> {
             tolerance: DEFAULT_TOLERANCE,
             max_body_bytes: DEFAULT_MAX_BODY_BYTES,
             clock: Clock::default(),
+            accepts_test_events: false,
             provider: PhantomData,
         })
     }
@@ -85,6 +87,18 @@ impl<P: Provider> Verifier<P> {
     #[must_use]
     pub fn with_clock(self, clock: Clock) -> Self {
         Self { clock, ..self }
+    }
+
+    /// For a sandbox: `Verified` and `Receiver` hand over the events that the provider marks as
+    /// tests. [`verify`](Self::verify) tells only who signed an event, and gives them in any case.
+    #[must_use]
+    pub fn accepting_test_events(self) -> Self {
+        Self { accepts_test_events: true, ..self }
+    }
+
+    #[cfg(any(feature = "axum", feature = "__inbox"))]
+    pub(crate) fn accepts_test_events(&self) -> bool {
+        self.accepts_test_events
     }
 
     /// The size of the largest body accepted, so that a server can stop reading there.

@@ -1,7 +1,9 @@
 //! Nexiuz's `TEST` events reach a handler only in a sandbox.
 
-use nexiuz::{Inbox, Receiver, Reply, Verifier, inbox::Stored};
+use axum::{Router, routing::post};
+use nexiuz::{Inbox, Receiver, Reply, Verified, Verifier, inbox::Stored};
 use testkit::nexiuz::{Fixture, SECRET, pix_settled};
+use tower::ServiceExt;
 
 use crate::log;
 
@@ -28,4 +30,21 @@ async fn they_are_set_aside_unless_a_sandbox_accepts_them() {
     assert_eq!(stored(&sandbox, pix_settled().in_test_environment()).await, Stored::New);
     let strict = sandbox.setting_aside_test_events();
     assert_eq!(stored(&strict, pix_settled().in_test_environment()).await, Stored::SetAside);
+}
+
+async fn extracted(verifier: &Verifier, event: Fixture) -> u16 {
+    let app = Router::new().route("/", post(async |_: Verified| ())).with_state(verifier.clone());
+    app.oneshot(event.signed(SECRET).request("/")).await.unwrap().status().as_u16()
+}
+
+#[tokio::test]
+async fn the_extractor_refuses_them_unless_a_sandbox_accepts_them() {
+    let verifier = Verifier::new(SECRET).unwrap();
+    assert_eq!(extracted(&verifier, pix_settled()).await, 200);
+    assert_eq!(extracted(&verifier, pix_settled().in_test_environment()).await, 422);
+
+    let sandbox = verifier.accepting_test_events();
+    assert_eq!(extracted(&sandbox, pix_settled().in_test_environment()).await, 200);
+    let receiver = Receiver::new(sandbox, &Inbox::temporary().await.unwrap());
+    assert_eq!(stored(&receiver, pix_settled().in_test_environment()).await, Stored::New);
 }
