@@ -36,6 +36,7 @@ pub async fn postgres(mode: Mode) -> Result<()> {
     let rows = [
         (OURS, GRAPHILE, Faster(1.0)),
         (OURS, Side::Graphile(Effect::Row, Queues::None), Target::None),
+        (OURS, Side::Loop(Effect::Row, Finish::InClaim), Target::None),
         (PAYMENTS, OURS, Faster(0.8)),
     ];
     Contest::new("PostgreSQL", Engine::PostgreSQL, paid_charges(BACKLOG)).run(mode, &rows).await

@@ -127,15 +127,15 @@ pub(in crate::inbox) trait HandlerTransaction: Send {
     }
 
     /// `is_busy` says that another handler is about to want a transaction.
-    async fn commit(self: Box<Self>, is_busy: bool) -> Result<(), Mishap>;
+    async fn commit(self: Box<Self>, is_busy: bool) -> Result<(), TransactionFailure>;
 
     /// Fails if something other than the handler's own error decides the attempt's outcome.
-    async fn roll_back(self: Box<Self>) -> Result<(), Mishap>;
+    async fn roll_back(self: Box<Self>) -> Result<(), TransactionFailure>;
 }
 
 /// Why a handler's transaction did not end as it was asked to.
 #[derive(Clone, Debug)]
-pub(in crate::inbox) enum Mishap {
+pub(in crate::inbox) enum TransactionFailure {
     /// The database refuses what the handler wrote.
     Refused(InboxError),
     /// The database or the connection failed.

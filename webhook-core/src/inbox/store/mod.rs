@@ -29,7 +29,7 @@ mod watches;
 use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
 
 pub(super) use claim::{Candidate, Claim, Lane, Override, Plan};
-pub(super) use driver::{HandlerTerms, HandlerTransaction, Mishap};
+pub(super) use driver::{HandlerTerms, HandlerTransaction, TransactionFailure};
 pub(super) use findings::Finding;
 use futures_util::future::{BoxFuture, join_all};
 pub(super) use insert::NewEvent;
@@ -37,7 +37,7 @@ pub(crate) use lookups::{DueLookup, Looked, Lookups};
 pub use notes::Note;
 pub(super) use operations::BATCH_ROWS;
 pub(super) use schema::Opening;
-pub(super) use settle::{Counts, Finish, Mark, Next, Outcome};
+pub(super) use settle::{Counts, Finish, Mark, Next, Settlement};
 pub(crate) use sources::Installation;
 pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;

@@ -85,7 +85,7 @@ pub(in crate::inbox) enum Next {
 
 /// The values that an event's row is to take.
 #[derive(Clone, Debug)]
-pub(in crate::inbox) struct Outcome {
+pub(in crate::inbox) struct Settlement {
     pub(in crate::inbox) lease: Lease,
     pub(in crate::inbox) next: Next,
     pub(in crate::inbox) counts: Counts,
@@ -97,7 +97,7 @@ impl Store {
     /// repeat. A row that another transaction has locked is left until its lease runs out.
     pub(in crate::inbox) async fn settle(
         &self,
-        outcomes: &[&Outcome],
+        outcomes: &[&Settlement],
     ) -> Result<HashSet<i64>, InboxError> {
         const RELABEL: &str = "
             UPDATE {webhook_inbox} SET event_type = ?, resource = ?, reference = ? WHERE id = ?";
@@ -111,7 +111,7 @@ impl Store {
             .fetch(settlement(outcomes.iter().copied().zip(errors.iter().map(Option::as_deref))))
             .await?;
         let settled = HashSet::from_iter(read_all(&rows, |row| row.int("id"))?);
-        for Outcome { lease, next, .. } in outcomes {
+        for Settlement { lease, next, .. } in outcomes {
             if let Next::Relabelled(labels) = next
                 && settled.contains(&lease.id)
             {
@@ -126,7 +126,7 @@ impl Store {
 
 /// The statement that records each outcome, with its error as the database can store it.
 pub(super) fn settlement<'a>(
-    outcomes: impl Iterator<Item = (&'a Outcome, Option<&'a str>)>,
+    outcomes: impl Iterator<Item = (&'a Settlement, Option<&'a str>)>,
 ) -> Query<'a> {
     // An event that ran early and must wait again goes back to its own time.
     const SETTLE: &str = "

@@ -12,14 +12,18 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use tokio::{sync::oneshot, time::sleep};
+use tokio::{
+    sync::{Mutex, mpsc, oneshot},
+    task,
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
     HandlerError, Job, Payment, Settings, Worker,
     handler_error::Remedy,
-    outcome::{Ended, Ending},
+    outcome::{AttemptResult, EndedAttempt},
     transaction::{JobTransaction, WentSilent},
     triage::{Triage, triage},
 };
@@ -28,7 +32,7 @@ use crate::{
         EntryId, Feed, InboxError, Reason,
         feed::{Reader, Reading},
         history::History,
-        store::{Claim, Finish, HandlerTerms, Mark, Mishap},
+        store::{Claim, Finish, HandlerTerms, Mark, TransactionFailure},
     },
     json::RawJson,
 };
@@ -41,44 +45,53 @@ pub(super) type EventHandler =
 pub(super) struct Attempt {
     pub(super) claim: Claim,
     pub(super) worker: Arc<Worker>,
-    /// Whether the worker has more events waiting for a slot.
-    pub(super) is_busy: Arc<AtomicBool>,
+    pub(super) context: Arc<AttemptContext>,
     pub(super) taken_back: CancellationToken,
 }
 
+/// What a worker's attempts share with it, and with each other.
+pub(super) struct AttemptContext {
+    /// Whether the worker has more events waiting for a slot.
+    pub(super) is_busy: AtomicBool,
+    /// Takes the task of a handler that has returned, and only waits for a shared commit.
+    pub(super) frees_slot: mpsc::UnboundedSender<task::Id>,
+    /// Held while an attempt that has given up its slot runs its handler again.
+    pub(super) rerun: Mutex<()>,
+}
+
 impl Attempt {
-    pub(super) async fn run(self) -> Ended {
+    pub(super) async fn run(self) -> EndedAttempt {
         let Claim { lease, lane, key, counts, .. } = &self.claim;
         let (provider, source, attempt) = (self.reader().name, &*lane.source, counts.attempts + 1);
         let span =
             tracing::info_span!("webhook_job", provider, source, key, id = lease.id, attempt);
         let started = Instant::now();
-        let mut commits_alone = false;
-        let ending = loop {
-            match self.handle(commits_alone).instrument(span.clone()).await {
-                Ok(ending) => break ending,
-                Err(Mishap::SharedCommitLost) if !commits_alone => commits_alone = true,
-                Err(mishap) => break Ending::from(mishap),
-            }
-        };
+        let mut handled = self.handle(false).instrument(span.clone()).await;
+        if let Err(TransactionFailure::SharedCommitLost) = handled {
+            let _rerun = self.context.rerun.lock().await;
+            handled = self.handle(true).instrument(span.clone()).await;
+        }
+        let result = handled.unwrap_or_else(AttemptResult::from);
         metrics::histogram!("webhook_job_seconds", "provider" => provider)
             .record(started.elapsed());
-        Ended::new(&self.claim, ending, &self.worker.settings, span)
+        EndedAttempt::new(&self.claim, result, &self.worker.settings, span)
     }
 
     fn reader(&self) -> &Reader {
         &self.worker.routes[&*self.claim.lane.provider].reader
     }
 
-    async fn handle(&self, commits_alone: bool) -> Result<Ending, Mishap> {
+    async fn handle(&self, commits_alone: bool) -> Result<AttemptResult, TransactionFailure> {
         let (claim, worker) = (&self.claim, &*self.worker);
         let reading = match worker.inbox.read(self.reader(), claim.origin, &claim.body) {
             Ok(reading) => reading,
-            Err(error) => return Ok(Ending::SetAside(Reason::Unparsable, error.to_string())),
+            Err(error) => {
+                return Ok(AttemptResult::SetAside(Reason::Unparsable, error.to_string()));
+            }
         };
         let triage = match triage(worker, self.reader(), claim, &reading) {
             Ok(triage) => triage,
-            Err(ending) => return Ok(ending),
+            Err(result) => return Ok(result),
         };
         let finish =
             Finish { lease: claim.lease, mark: triage.mark, counts: claim.counts.after_attempt() };
@@ -98,14 +111,18 @@ impl Attempt {
                 _ => Ok(()),
             }
         };
-        if let Err(ending) = self.supervise(handling, &transaction, begun).await {
-            return transaction.roll_back().await.map(|()| ending);
+        if let Err(result) = self.supervise(handling, &transaction, begun).await {
+            return transaction.roll_back().await.map(|()| result);
         }
-        let has_committed = transaction.commit(self.is_busy.load(Ordering::Relaxed)).await?;
+        let is_busy = self.context.is_busy.load(Ordering::Relaxed);
+        if is_busy && transaction.blocks_writers() && worker.settings.concurrency > 1 {
+            _ = self.context.frees_slot.send(task::id());
+        }
+        let has_committed = transaction.commit(is_busy).await?;
         Ok(if has_committed {
-            Ending::Committed(triage.mark)
+            AttemptResult::Committed(triage.mark)
         } else {
-            Ending::Handled(Mark { expects_no_watch: false, ..triage.mark })
+            AttemptResult::Handled(Mark { expects_no_watch: false, ..triage.mark })
         })
     }
 
@@ -166,7 +183,7 @@ impl Attempt {
         handling: impl Future<Output = Result<(), HandlerError>>,
         transaction: &JobTransaction,
         begun: oneshot::Receiver<WentSilent>,
-    ) -> Result<(), Ending> {
+    ) -> Result<(), AttemptResult> {
         let Settings { handler_timeout, sqlite_transaction_limit: limit, .. } =
             self.worker.settings;
         let transaction_expires = async {
@@ -189,27 +206,33 @@ impl Attempt {
         tokio::select! {
             biased;
             result = AssertUnwindSafe(handling).catch_unwind() => {
-                result.unwrap_or_else(|panic| Err(describe(&*panic).into())).map_err(Ending::Failed)
+                result.unwrap_or_else(|panic| Err(describe(&*panic).into())).map_err(AttemptResult::Failed)
             }
             () = sleep(handler_timeout) => {
-                Err(Ending::Failed(format!("the handler timed out after {handler_timeout:?}").into()))
+                Err(AttemptResult::Failed(format!("the handler timed out after {handler_timeout:?}").into()))
             }
-            error = transaction_expires => Err(Ending::Failed(error)),
-            () = taken_back => Err(Ending::Cancelled),
+            error = transaction_expires => Err(AttemptResult::Failed(error)),
+            () = taken_back => Err(AttemptResult::Cancelled),
         }
     }
 }
 
-impl From<Mishap> for Ending {
-    fn from(mishap: Mishap) -> Self {
+impl From<TransactionFailure> for AttemptResult {
+    fn from(failure: TransactionFailure) -> Self {
         const ENDED: &str = "the handler ended the job's transaction itself, as with COMMIT or ROLLBACK: \
             check what it wrote before you replay this";
-        match mishap {
-            Mishap::Refused(error) => Self::Failed(HandlerError::new(Remedy::Retry, error)),
-            Mishap::Outage(error) => Self::Failed(HandlerError::new(Remedy::WaitOutOutage, error)),
-            Mishap::LeaseLost => Self::Cancelled,
-            Mishap::EndedByHandler => Self::SetAside(Reason::TransactionEnded, ENDED.into()),
-            Mishap::SharedCommitLost => {
+        match failure {
+            TransactionFailure::Refused(error) => {
+                Self::Failed(HandlerError::new(Remedy::Retry, error))
+            }
+            TransactionFailure::Outage(error) => {
+                Self::Failed(HandlerError::new(Remedy::WaitOutOutage, error))
+            }
+            TransactionFailure::LeaseLost => Self::Cancelled,
+            TransactionFailure::EndedByHandler => {
+                Self::SetAside(Reason::TransactionEnded, ENDED.into())
+            }
+            TransactionFailure::SharedCommitLost => {
                 Self::Failed("a statement of the handler's ended its transaction".into())
             }
         }

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::{
     Worker,
-    outcome::Ended,
-    schedule::{self, Appetite},
+    outcome::EndedAttempt,
+    schedule::{self, Capacity},
 };
 use crate::inbox::{
     InboxError,
@@ -23,15 +23,15 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const MAX_SETTLED_AT_ONCE: usize = 512;
 
 /// What the worker asks of a step.
-pub(super) struct Orders {
-    pub(super) ended: Vec<Ended>,
+pub(super) struct StepInput {
+    pub(super) ended: Vec<EndedAttempt>,
     pub(super) renew: Vec<Lease>,
-    pub(super) appetite: Option<Appetite>,
+    pub(super) capacity: Option<Capacity>,
 }
 
 /// What came of a step, as far as it got.
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct StepReport {
     /// Each lease that was to be renewed, and whether it is still held.
     pub(super) renewed: HashMap<Lease, bool>,
     pub(super) claims: Vec<Claim>,
@@ -45,7 +45,7 @@ pub(super) struct Report {
 
 pub(super) struct Clerk {
     worker: Worker,
-    unrecorded: Vec<Ended>,
+    unrecorded: Vec<EndedAttempt>,
     /// Resources whose next event may be parked for no reason any more.
     to_wake: Vec<Resource>,
     /// The token of a claim that may have committed, and whose events never came.
@@ -82,23 +82,23 @@ impl Clerk {
 
     pub(super) async fn step(
         &mut self,
-        orders: Orders,
-        report: &mut Report,
+        input: StepInput,
+        report: &mut StepReport,
     ) -> Result<(), InboxError> {
         let (inbox, settings) = (self.worker.inbox.clone(), self.worker.settings);
         let store = &*inbox.0.store;
-        for ended in orders.ended {
+        for ended in input.ended {
             self.to_wake.extend(ended.resource.clone());
             if !ended.is_recorded {
                 self.unrecorded.push(ended);
             }
         }
         // These come before recovering, so that after an outage a worker keeps its own events.
-        if !orders.renew.is_empty() {
-            let held = store.renew(&orders.renew, settings.lease).await?;
+        if !input.renew.is_empty() {
+            let held = store.renew(&input.renew, settings.lease).await?;
             report
                 .renewed
-                .extend(orders.renew.iter().map(|lease| (*lease, held.contains(&lease.id))));
+                .extend(input.renew.iter().map(|lease| (*lease, held.contains(&lease.id))));
         }
         self.record(store).await?;
         if let Some(token) = self.unconfirmed {
@@ -113,8 +113,8 @@ impl Clerk {
         if Instant::now() >= self.beat_at {
             self.beat(store).await;
         }
-        if orders.appetite.is_some() || !self.to_wake.is_empty() {
-            self.claim(store, orders.appetite, report).await?;
+        if input.capacity.is_some() || !self.to_wake.is_empty() {
+            self.claim(store, input.capacity, report).await?;
         }
         Ok(())
     }
@@ -181,8 +181,8 @@ impl Clerk {
     async fn claim(
         &mut self,
         store: &Store,
-        appetite: Option<Appetite>,
-        report: &mut Report,
+        capacity: Option<Capacity>,
+        report: &mut StepReport,
     ) -> Result<(), InboxError> {
         let mut claiming = store.begin_claiming().await?;
         claiming.wake(&self.to_wake).await?;
@@ -190,7 +190,7 @@ impl Clerk {
             self.greet_at = Instant::now() + self.worker.settings.poll_interval / 2;
         }
         let (mut plan, has_old_lanes) = (Plan::default(), self.has_fresh_lanes());
-        if let Some(appetite) = appetite {
+        if let Some(capacity) = capacity {
             if !has_old_lanes {
                 let started = Instant::now();
                 self.lanes =
@@ -200,12 +200,12 @@ impl Clerk {
                 self.lanes_expire_at =
                     started + (10 * started.elapsed()).min(Duration::from_millis(500));
             }
-            let portions = appetite.portions(&draw(&mut self.lanes));
+            let portions = capacity.portions(&draw(&mut self.lanes));
             if let Some(&most) = portions.values().max() {
                 let each =
                     if self.scans_wide { most.max(WIDE_SCAN / portions.len()) } else { most };
                 let candidates = claiming.candidates(portions.keys(), each).await?;
-                let planned = schedule::plan(candidates, portions, appetite.holds_nothing);
+                let planned = schedule::plan(candidates, portions, capacity.holds_nothing);
                 report.must_drain = planned.is_none();
                 plan = planned.unwrap_or_default();
             }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use tokio::{
+    sync::{Mutex, mpsc},
     task::{self, JoinError, JoinSet},
     time::Instant,
 };
@@ -17,9 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Worker,
-    attempt::Attempt,
-    outcome::{Ended, Ending},
-    schedule::{Appetite, CRASHES_TO_ISOLATE, Slots},
+    attempt::{Attempt, AttemptContext},
+    outcome::{AttemptResult, EndedAttempt},
+    schedule::{CRASHES_TO_ISOLATE, Capacity, Slots},
 };
 use crate::inbox::store::{Claim, Lane, Lease};
 
@@ -35,11 +36,12 @@ pub(super) struct Holdings {
     slots: Slots,
     queued: BTreeMap<Lane, VecDeque<Queued>>,
     running: HashMap<task::Id, Running>,
-    tasks: JoinSet<Ended>,
-    is_busy: Arc<AtomicBool>,
+    tasks: JoinSet<EndedAttempt>,
+    context: Arc<AttemptContext>,
+    freed_slots: mpsc::UnboundedReceiver<task::Id>,
     recent_ends: VecDeque<Instant>,
     /// Attempts that the clerk has yet to hear of.
-    pub(super) ended: Vec<Ended>,
+    pub(super) ended: Vec<EndedAttempt>,
 }
 
 struct Queued {
@@ -51,20 +53,25 @@ struct Queued {
 struct Running {
     lease: Lease,
     leased_at: Instant,
-    lane: Lane,
+    /// The lane whose slot it has, until its handler has returned.
+    slot: Option<Lane>,
     is_alone: bool,
     take_back: CancellationToken,
 }
 
 impl Holdings {
     pub(super) fn new(worker: Arc<Worker>) -> Self {
+        let (frees_slot, freed_slots) = mpsc::unbounded_channel();
+        let context =
+            AttemptContext { is_busy: AtomicBool::new(false), frees_slot, rerun: Mutex::new(()) };
         Self {
             slots: Slots::new(worker.settings.concurrency, worker.routes.len()),
             worker,
             queued: BTreeMap::new(),
             running: HashMap::new(),
             tasks: JoinSet::new(),
-            is_busy: Arc::default(),
+            context: Arc::new(context),
+            freed_slots,
             recent_ends: VecDeque::new(),
             ended: Vec::new(),
         }
@@ -75,14 +82,14 @@ impl Holdings {
     }
 
     /// Whether its queue has run low enough for a claim to be worth its round trips.
-    pub(super) fn is_hungry(&self) -> bool {
+    pub(super) fn is_running_low(&self) -> bool {
         self.queued.values().map(VecDeque::len).sum::<usize>() <= self.ahead() / 2
     }
 
     /// `None` while an event runs alone.
-    pub(super) fn appetite(&self) -> Option<Appetite> {
+    pub(super) fn capacity(&self) -> Option<Capacity> {
         let bytes: usize = self.queued.values().flatten().map(|event| event.claim.body.len()).sum();
-        self.running.values().all(|running| !running.is_alone).then(|| Appetite {
+        self.running.values().all(|running| !running.is_alone).then(|| Capacity {
             slots: self.slots.clone(),
             queued: self.queued.iter().map(|(lane, events)| (lane.clone(), events.len())).collect(),
             ahead: if bytes < MAX_AHEAD_BYTES { self.ahead() } else { 0 },
@@ -121,48 +128,53 @@ impl Holdings {
             }
             next.into_iter().for_each(|event| self.start(event));
         }
-        self.is_busy.store(!self.queued.is_empty(), Ordering::Relaxed);
+        self.context.is_busy.store(!self.queued.is_empty(), Ordering::Relaxed);
     }
 
     fn start(&mut self, Queued { claim, leased_at }: Queued) {
         if leased_at.elapsed() >= self.worker.settings.lease / 2 {
             return self.put_back(&claim);
         }
+        self.slots.take(&claim.lane);
         let running = Running {
             lease: claim.lease,
             leased_at,
-            lane: claim.lane.clone(),
+            slot: Some(claim.lane.clone()),
             is_alone: claim.counts.crashes >= CRASHES_TO_ISOLATE,
             take_back: CancellationToken::new(),
         };
         let attempt = Attempt {
             claim,
             worker: Arc::clone(&self.worker),
-            is_busy: Arc::clone(&self.is_busy),
+            context: Arc::clone(&self.context),
             taken_back: running.take_back.clone(),
         };
         let task = self.tasks.spawn(attempt.run());
-        self.slots.take(&running.lane);
         self.running.insert(task.id(), running);
     }
 
-    /// Completes when one or more attempts have ended. It may be cancelled.
+    /// Completes when one or more slots are free again. It may be cancelled.
     pub(super) async fn collect(&mut self) {
-        let Some(first) = self.tasks.join_next_with_id().await else {
-            return std::future::pending().await;
-        };
-        self.note_end(first);
+        tokio::select! {
+            Some(first) = self.tasks.join_next_with_id() => self.note_end(first),
+            Some(task) = self.freed_slots.recv() => self.free_slot(task),
+        }
         while let Some(next) = self.tasks.try_join_next_with_id() {
             self.note_end(next);
         }
     }
 
-    /// A task that ended with no outcome is like a crash: its lease runs out.
-    fn note_end(&mut self, joined: Result<(task::Id, Ended), JoinError>) {
-        let task = joined.as_ref().map_or_else(JoinError::id, |(task, _)| *task);
-        if let Some(running) = self.running.remove(&task) {
-            self.slots.free(&running.lane);
+    fn free_slot(&mut self, task: task::Id) {
+        if let Some(lane) = self.running.get_mut(&task).and_then(|running| running.slot.take()) {
+            self.slots.free(&lane);
         }
+    }
+
+    /// A task that ended with no outcome is like a crash: its lease runs out.
+    fn note_end(&mut self, joined: Result<(task::Id, EndedAttempt), JoinError>) {
+        let task = joined.as_ref().map_or_else(JoinError::id, |(task, _)| *task);
+        self.free_slot(task);
+        self.running.remove(&task);
         if self.recent_ends.len() == MAX_AHEAD {
             self.recent_ends.pop_front();
         }
@@ -218,9 +230,9 @@ impl Holdings {
     }
 
     fn put_back(&mut self, claim: &Claim) {
-        self.ended.push(Ended::new(
+        self.ended.push(EndedAttempt::new(
             claim,
-            Ending::Cancelled,
+            AttemptResult::Cancelled,
             &self.worker.settings,
             tracing::Span::none(),
         ));

@@ -8,7 +8,7 @@ use tracing::Span;
 use super::{HandlerError, Settings, handler_error::Remedy};
 use crate::inbox::{
     Reason,
-    store::{Claim, Counts, Labels, Mark, Next, Outcome, Resource},
+    store::{Claim, Counts, Labels, Mark, Next, Resource, Settlement},
 };
 
 const OUTAGE_DELAYS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
@@ -16,7 +16,7 @@ const OUTAGE_DELAYS: (Duration, Duration) = (Duration::from_millis(250), Duratio
 const FREE_INTERRUPTIONS: u32 = 500;
 
 /// How an attempt ended.
-pub(super) enum Ending {
+pub(super) enum AttemptResult {
     /// Done, and marked so in the handler's transaction.
     Committed(Mark),
     /// Done, with no transaction.
@@ -30,8 +30,8 @@ pub(super) enum Ending {
 }
 
 /// An attempt that has ended.
-pub(super) struct Ended {
-    pub(super) outcome: Outcome,
+pub(super) struct EndedAttempt {
+    pub(super) outcome: Settlement,
     pub(super) is_recorded: bool,
     pub(super) provider: Arc<str>,
     pub(super) resource: Option<Resource>,
@@ -40,12 +40,17 @@ pub(super) struct Ended {
     span: Span,
 }
 
-impl Ended {
-    pub(super) fn new(claim: &Claim, ending: Ending, settings: &Settings, span: Span) -> Self {
-        let is_recorded = matches!(ending, Ending::Committed(_));
-        let (name, next, counts, error) = decide(claim, ending, settings);
+impl EndedAttempt {
+    pub(super) fn new(
+        claim: &Claim,
+        result: AttemptResult,
+        settings: &Settings,
+        span: Span,
+    ) -> Self {
+        let is_recorded = matches!(result, AttemptResult::Committed(_));
+        let (name, next, counts, error) = decide(claim, result, settings);
         Self {
-            outcome: Outcome { lease: claim.lease, next, counts, error },
+            outcome: Settlement { lease: claim.lease, next, counts, error },
             is_recorded,
             provider: Arc::clone(&claim.lane.provider),
             resource: claim.resource(),
@@ -82,7 +87,7 @@ impl Ended {
 
 fn decide(
     claim: &Claim,
-    ending: Ending,
+    result: AttemptResult,
     settings: &Settings,
 ) -> (&'static str, Next, Counts, Option<String>) {
     let before = claim.counts;
@@ -90,20 +95,20 @@ fn decide(
     let attempted = before.after_attempt();
     let set_aside =
         |reason: Reason, error| (reason.state().as_str(), Next::SetAside(reason), attempted, error);
-    let HandlerError { remedy, text } = match ending {
-        Ending::Committed(mark) | Ending::Handled(mark) => {
+    let HandlerError { remedy, text } = match result {
+        AttemptResult::Committed(mark) | AttemptResult::Handled(mark) => {
             return ("done", Next::Done(mark), attempted, None);
         }
-        Ending::Superseded => return ("superseded", Next::Superseded, survived, None),
-        Ending::SetAside(reason, detail) => return set_aside(reason, Some(detail)),
-        Ending::Cancelled if claim.lane.is_retry => {
+        AttemptResult::Superseded => return ("superseded", Next::Superseded, survived, None),
+        AttemptResult::SetAside(reason, detail) => return set_aside(reason, Some(detail)),
+        AttemptResult::Cancelled if claim.lane.is_retry => {
             return ("cancelled", Next::Due(Duration::ZERO), before, None);
         }
-        Ending::Cancelled => return ("cancelled", Next::New, before, None),
-        Ending::Relabelled(labels) => {
+        AttemptResult::Cancelled => return ("cancelled", Next::New, before, None),
+        AttemptResult::Relabelled(labels) => {
             return ("relabelled", Next::Relabelled(labels), before, None);
         }
-        Ending::Failed(error) => error,
+        AttemptResult::Failed(error) => error,
     };
     match remedy {
         Remedy::GiveUp => set_aside(Reason::GaveUp, text),

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Worker,
-    clerk::{Clerk, Orders, Report},
+    clerk::{Clerk, StepInput, StepReport},
     holdings::Holdings,
 };
 use crate::inbox::{InboxError, error::Cause};
@@ -32,7 +32,7 @@ pub(super) enum Until {
 struct Stepped {
     clerk: Box<Clerk>,
     began_at: Instant,
-    report: Report,
+    report: StepReport,
     result: Result<(), InboxError>,
 }
 
@@ -140,18 +140,18 @@ impl Run {
     fn next_step(&mut self) -> Option<BoxFuture<'static, Stepped>> {
         let began_at = Instant::now();
         let is_time = self.step_at.is_some_and(|at| began_at >= at);
-        let is_wanted = self.failures == 0 && self.may_have_work && self.holdings.is_hungry();
+        let is_wanted = self.failures == 0 && self.may_have_work && self.holdings.is_running_low();
         let mut clerk = self.clerk.take_if(|_| is_time || is_wanted)?;
         let takes_more = self.grace_ends_at.is_none() && !self.must_drain;
-        let orders = Orders {
+        let input = StepInput {
             ended: std::mem::take(&mut self.holdings.ended),
             renew: self.holdings.leases_to_renew(),
-            appetite: takes_more.then(|| self.holdings.appetite()).flatten(),
+            capacity: takes_more.then(|| self.holdings.capacity()).flatten(),
         };
         (self.may_have_work, self.step_at) = (false, None);
         Some(Box::pin(async move {
-            let mut report = Report::default();
-            let result = clerk.step(orders, &mut report).await;
+            let mut report = StepReport::default();
+            let result = clerk.step(input, &mut report).await;
             Stepped { clerk, began_at, report, result }
         }))
     }

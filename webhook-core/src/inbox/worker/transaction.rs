@@ -15,7 +15,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot};
 
 use crate::inbox::{
     InboxError,
-    store::{HandlerTerms, HandlerTransaction, Mishap, Store},
+    store::{HandlerTerms, HandlerTransaction, Store, TransactionFailure},
 };
 
 /// A job's open transaction. Run queries on it with `.execute(&mut *transaction)`.
@@ -105,30 +105,32 @@ impl JobTransaction {
     }
 
     /// Commits the handler's writes with the mark that its event is done. False if it made none.
-    pub(super) async fn commit(&self, is_busy: bool) -> Result<bool, Mishap> {
+    pub(super) async fn commit(&self, is_busy: bool) -> Result<bool, TransactionFailure> {
         match self.take_back()? {
             Some(transaction) => transaction.commit(is_busy).await.map(|()| true),
             None => Ok(false),
         }
     }
 
-    pub(super) async fn roll_back(&self) -> Result<(), Mishap> {
+    pub(super) async fn roll_back(&self) -> Result<(), TransactionFailure> {
         match self.take_back()? {
             Some(transaction) => transaction.roll_back().await,
             None => Ok(()),
         }
     }
 
-    fn take_back(&self) -> Result<Option<Box<dyn HandlerTransaction>>, Mishap> {
+    fn take_back(&self) -> Result<Option<Box<dyn HandlerTransaction>>, TransactionFailure> {
         let mut phase = self.phase.try_lock().map_err(|_| {
             tracing::error!(
                 "the handler moved its job to another task, where its transaction stays open"
             );
-            Mishap::Refused(InboxError::NoTransaction("it was kept after the handler ended"))
+            TransactionFailure::Refused(InboxError::NoTransaction(
+                "it was kept after the handler ended",
+            ))
         })?;
         match std::mem::replace(&mut *phase, Phase::Ended) {
             Phase::Open(transaction) => Ok(Some(transaction)),
-            Phase::Unavailable(error) => Err(Mishap::Outage(error)),
+            Phase::Unavailable(error) => Err(TransactionFailure::Outage(error)),
             Phase::NotAsked(_) | Phase::Ended => Ok(None),
         }
     }

@@ -1,6 +1,6 @@
 //! Which handlers an event is for, and what handling it will leave on record.
 
-use super::{Worker, outcome::Ending};
+use super::{Worker, outcome::AttemptResult};
 use crate::{
     inbox::{
         Reason,
@@ -28,16 +28,16 @@ pub(super) struct Triage {
     pub(super) mark: Mark,
 }
 
-/// Fails with the attempt's ending if no handler is to run.
+/// Fails with the attempt's result if no handler is to run.
 pub(super) fn triage(
     worker: &Worker,
     reader: &Reader,
     claim: &Claim,
     reading: &Reading,
-) -> Result<Triage, Ending> {
-    let set_aside = |reason, detail: &str| Err(Ending::SetAside(reason, detail.into()));
+) -> Result<Triage, AttemptResult> {
+    let set_aside = |reason, detail: &str| Err(AttemptResult::SetAside(reason, detail.into()));
     if reading.labels != claim.labels {
-        return Err(Ending::Relabelled(reading.labels.clone()));
+        return Err(AttemptResult::Relabelled(reading.labels.clone()));
     }
     if claim.came_after_leak && claim.overridden == Override::None {
         return set_aside(Reason::LeakedSecret, LEAKED);
@@ -91,8 +91,8 @@ pub(super) fn triage(
         });
     let has_handler = worker.routes[reader.name].handler.is_some() && reading.event.is_some();
     match (change, is_superseded) {
-        (None, true) if reading.event.is_some() => Err(Ending::Superseded),
-        (None, _) if !has_handler => Err(Ending::Handled(mark)),
+        (None, true) if reading.event.is_some() => Err(AttemptResult::Superseded),
+        (None, _) if !has_handler => Err(AttemptResult::Handled(mark)),
         _ => Ok(Triage {
             change,
             is_disputed: standing.has(Change::Disputed) || change == Some(Change::Disputed),

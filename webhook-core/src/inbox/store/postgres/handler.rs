@@ -14,7 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     super::{
         Finish, Lease,
-        driver::{HandlerTerms, HandlerTransaction, Mishap},
+        driver::{HandlerTerms, HandlerTransaction, TransactionFailure},
     },
     Postgres,
     connect::{close, within},
@@ -143,9 +143,9 @@ impl HandlerConnection {
 }
 
 impl PgHandlerTransaction {
-    fn outage(&self, error: InboxError) -> Mishap {
+    fn outage(&self, error: InboxError) -> TransactionFailure {
         self.driver.idle_handlers.distrust();
-        Mishap::Outage(error)
+        TransactionFailure::Outage(error)
     }
 
     /// Its values are numbers and our own names, so none needs a parameter.
@@ -191,7 +191,7 @@ impl HandlerTransaction for PgHandlerTransaction {
         })
     }
 
-    async fn commit(mut self: Box<Self>, is_busy: bool) -> Result<(), Mishap> {
+    async fn commit(mut self: Box<Self>, is_busy: bool) -> Result<(), TransactionFailure> {
         let mut script = self.finish_script();
         if is_busy {
             script = script + ";" + &self.driver.handler_begin_script(self.terms.timeout);
@@ -202,21 +202,21 @@ impl HandlerTransaction for PgHandlerTransaction {
             return Ok(());
         };
         Err(match error.cause() {
-            _ if error.has_code(NOT_OURS) => Mishap::EndedByHandler,
-            _ if error.has_code(LEASE_LOST) => Mishap::LeaseLost,
+            _ if error.has_code(NOT_OURS) => TransactionFailure::EndedByHandler,
+            _ if error.has_code(LEASE_LOST) => TransactionFailure::LeaseLost,
             _ if error.has_code(ABORTED) => {
-                self.roll_back().await.err().unwrap_or(Mishap::Refused(error))
+                self.roll_back().await.err().unwrap_or(TransactionFailure::Refused(error))
             }
-            _ if error.has_code(HANDLERS_DOING) => Mishap::Refused(error),
+            _ if error.has_code(HANDLERS_DOING) => TransactionFailure::Refused(error),
             // As when a deferred constraint fails, or the transaction cannot be serialized.
             Cause::Data | Cause::Contention if !error.has_code(&["57014", "55P03"]) => {
-                Mishap::Refused(error)
+                TransactionFailure::Refused(error)
             }
             _ => self.outage(error),
         })
     }
 
-    async fn roll_back(mut self: Box<Self>) -> Result<(), Mishap> {
+    async fn roll_back(mut self: Box<Self>) -> Result<(), TransactionFailure> {
         const ROLL_BACK: &str = "
             ROLLBACK TO webhook_job; SELECT 1 WHERE current_setting('transaction_read_only') = 'on'; ROLLBACK";
         if !self.stop_statement().await.map_err(|error| self.outage(error))? {
@@ -229,7 +229,7 @@ impl HandlerTransaction for PgHandlerTransaction {
                 Ok(())
             }
             Ok(_) => Err(self.outage(InboxError::NoTransaction("its connection is read-only"))),
-            Err(error) if error.has_code(NOT_OURS) => Err(Mishap::EndedByHandler),
+            Err(error) if error.has_code(NOT_OURS) => Err(TransactionFailure::EndedByHandler),
             Err(error) => Err(self.outage(error)),
         }
     }

@@ -1,8 +1,7 @@
 //! Handlers' transactions, which take turns on one connection and share a commit.
 //!
-//! Each handler writes behind a savepoint, and then goes to the back of the queue. Whoever comes
-//! to the front again first commits for all, so a commit serves those who were waiting and no
-//! handler waits for more to come.
+//! Each handler writes behind a savepoint. The last in the queue commits for all, so no handler
+//! waits for more to come.
 
 use std::{
     any::Any,
@@ -10,18 +9,22 @@ use std::{
         Arc, OnceLock, PoisonError, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use sqlx::{AssertSqlSafe, Connection, Executor, SqliteConnection};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::{Instant, sleep_until},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     super::{
-        Finish, Next, Outcome,
-        driver::{HandlerTerms, HandlerTransaction, Mishap},
+        Finish, Next, Settlement,
+        driver::{HandlerTerms, HandlerTransaction, TransactionFailure},
         idle::Idle,
         settle::settlement,
         sql::Query,
@@ -29,7 +32,7 @@ use super::{
     Sqlite,
     file::BUSY_TIMEOUT,
     session::{CHECKPOINT_RARELY, POLL_QUICKLY, fetch, fetch_when_free},
-    turn::Turn,
+    write_lock::WriteGuard,
 };
 use crate::inbox::{InboxError, error::Cause};
 
@@ -42,6 +45,8 @@ pub(super) struct Handlers {
     /// Handlers queue here first, so that at most one commit is ever ahead of an acknowledgement.
     /// The commit is owned by its members, so that it ends if they are all dropped.
     queue: Arc<Mutex<Weak<SharedCommit>>>,
+    /// Counts those in the queue who have yet to write.
+    newcomers: TaskTracker,
     idle: Idle<HandlerConnection>,
 }
 
@@ -50,7 +55,8 @@ struct SharedCommit {
     takes_more: bool,
     /// Empty while a handler has it, and for good once the commit has ended or is lost.
     writer: std::sync::Mutex<Option<Writer>>,
-    result: OnceLock<Result<(), Mishap>>,
+    result: OnceLock<Result<(), TransactionFailure>>,
+    ended: CancellationToken,
 }
 
 struct Writer {
@@ -58,8 +64,8 @@ struct Writer {
     /// How many handlers have had it.
     users: usize,
     /// The events of those who succeeded, to be marked done at the commit.
-    done: Vec<Outcome>,
-    _turn: Turn,
+    done: Vec<Settlement>,
+    _write_guard: WriteGuard,
 }
 
 struct HandlerConnection {
@@ -86,7 +92,8 @@ pub(super) async fn begin(
     driver: Arc<Sqlite>,
     terms: HandlerTerms,
 ) -> Result<SqliteHandlerTransaction, InboxError> {
-    let mut front = Arc::clone(&driver.handlers.queue).lock_owned().await;
+    let Handlers { queue, newcomers, .. } = &driver.handlers;
+    let mut front = newcomers.track_future(Arc::clone(queue).lock_owned()).await;
     let (commit, mut writer) = match driver.join(front.upgrade(), terms).await {
         Some(joined) => joined,
         None => driver.open_commit(terms).await?,
@@ -125,7 +132,7 @@ impl Sqlite {
             Some((held, _)) => held,
             None => self.connect_for_handlers().await?,
         };
-        let _turn = self.turns.yielding().await;
+        let _write_guard = self.write_lock.yielding().await;
         let begin = Query::new("BEGIN IMMEDIATE");
         fetch_when_free(&mut held.sqlite, &begin, BUSY_TIMEOUT).await?;
         held.flags.has_rolled_back.store(false, Relaxed);
@@ -134,12 +141,14 @@ impl Sqlite {
             takes_more: !terms.commits_alone,
             writer: None.into(),
             result: OnceLock::new(),
+            ended: CancellationToken::new(),
         };
-        Ok((Arc::new(commit), Writer { held, users: 0, done: Vec::new(), _turn }))
+        Ok((Arc::new(commit), Writer { held, users: 0, done: Vec::new(), _write_guard }))
     }
 
     /// Commits, unless that is done or lost. The caller is at the front of the queue.
     async fn end(&self, commit: &SharedCommit) {
+        let _tells_its_members = commit.ended.drop_guard_ref();
         let Some(mut writer) = commit.take() else { return };
         match self.mark_and_commit(&mut writer).await {
             Ok(()) => {
@@ -147,20 +156,24 @@ impl Sqlite {
                 _ = commit.result.set(Ok(()));
             }
             // It may be any one handler's doing, as with a deferred foreign key.
-            Err(Mishap::Refused(_) | Mishap::LeaseLost) if writer.users > 1 => {}
-            Err(mishap) => _ = commit.result.set(Err(mishap)),
+            Err(TransactionFailure::Refused(_) | TransactionFailure::LeaseLost)
+                if writer.users > 1 => {}
+            Err(failure) => _ = commit.result.set(Err(failure)),
         }
     }
 
-    async fn mark_and_commit(&self, Writer { held, done, .. }: &mut Writer) -> Result<(), Mishap> {
-        let mishap = |error: InboxError| match error.cause() {
-            Cause::Data => Mishap::Refused(error),
-            _ => Mishap::Outage(error),
+    async fn mark_and_commit(
+        &self,
+        Writer { held, done, .. }: &mut Writer,
+    ) -> Result<(), TransactionFailure> {
+        let failure = |error: InboxError| match error.cause() {
+            Cause::Data => TransactionFailure::Refused(error),
+            _ => TransactionFailure::Outage(error),
         };
         if !done.is_empty() {
             let mark = settlement(done.iter().map(|outcome| (outcome, None)));
-            if fetch(&mut held.sqlite, &mark).await.map_err(mishap)?.len() < done.len() {
-                return Err(Mishap::LeaseLost);
+            if fetch(&mut held.sqlite, &mark).await.map_err(failure)?.len() < done.len() {
+                return Err(TransactionFailure::LeaseLost);
             }
         }
         // A statement that a handler left running may have ended the transaction only now.
@@ -168,7 +181,7 @@ impl Sqlite {
         let committed =
             fetch_when_free(&mut held.sqlite, &Query::new("COMMIT"), BUSY_TIMEOUT).await;
         held.flags.may_commit.store(false, Relaxed);
-        committed.and_then(|_| self.file.check()).map_err(mishap)
+        committed.and_then(|_| self.file.check()).map_err(failure)
     }
 
     /// A pool of one runs the application's `after_connect`, and takes nothing from its pool.
@@ -208,12 +221,23 @@ impl Sqlite {
 
 impl SqliteHandlerTransaction {
     /// Lets the handlers who are waiting write, and then sees to the commit.
-    async fn step_back(self) -> Option<Result<(), Mishap>> {
+    async fn step_back(self) -> Option<Result<(), TransactionFailure>> {
         let Self { writer, commit, front, driver, .. } = self;
         commit.put(writer);
-        drop(front);
-        let _front = driver.handlers.queue.lock().await;
-        driver.end(&commit).await;
+        let front = if driver.handlers.newcomers.is_empty() {
+            Some(front)
+        } else {
+            drop(front);
+            // A newcomer ends the commit, unless it is cancelled first.
+            let front_again = async {
+                sleep_until(commit.opened_at + JOINABLE).await;
+                Arc::clone(&driver.handlers.queue).lock_owned().await
+            };
+            commit.ended.run_until_cancelled(front_again).await
+        };
+        if front.is_some() {
+            driver.end(&commit).await;
+        }
         commit.result.get().cloned()
     }
 }
@@ -224,19 +248,19 @@ impl HandlerTransaction for SqliteHandlerTransaction {
         &mut self.writer.held.sqlite
     }
 
-    async fn commit(mut self: Box<Self>, _: bool) -> Result<(), Mishap> {
+    async fn commit(mut self: Box<Self>, _: bool) -> Result<(), TransactionFailure> {
         if self.writer.held.flags.has_rolled_back.load(Relaxed) {
-            return Err(Mishap::Refused(InboxError::NoTransaction(
+            return Err(TransactionFailure::Refused(InboxError::NoTransaction(
                 "a statement of the handler's ended it, and nothing was committed",
             )));
         }
         let Finish { lease, mark, counts } = self.finish;
-        self.writer.done.push(Outcome { lease, next: Next::Done(mark), counts, error: None });
-        self.step_back().await.unwrap_or(Err(Mishap::SharedCommitLost))
+        self.writer.done.push(Settlement { lease, next: Next::Done(mark), counts, error: None });
+        self.step_back().await.unwrap_or(Err(TransactionFailure::SharedCommitLost))
     }
 
     /// If the savepoint cannot be reached, dropping the connection ends it all.
-    async fn roll_back(mut self: Box<Self>) -> Result<(), Mishap> {
+    async fn roll_back(mut self: Box<Self>) -> Result<(), TransactionFailure> {
         let roll_back =
             sqlx::query(AssertSqlSafe(format!("ROLLBACK TO job_{}", self.writer.users)));
         let roll_back = self.writer.held.sqlite.execute(roll_back);
@@ -268,7 +292,7 @@ impl Drop for HandlerConnection {
 
 impl Default for Handlers {
     fn default() -> Self {
-        Self { queue: Arc::default(), idle: Idle::new() }
+        Self { queue: Arc::default(), newcomers: TaskTracker::new(), idle: Idle::new() }
     }
 }
 

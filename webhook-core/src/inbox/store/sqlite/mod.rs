@@ -3,7 +3,7 @@
 mod file;
 mod handler;
 mod session;
-mod turn;
+mod write_lock;
 
 use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqlitePoolOptions},
 };
 
-use self::{file::File, handler::Handlers, session::SqliteSession, turn::Turns};
+use self::{file::File, handler::Handlers, session::SqliteSession, write_lock::WriteLock};
 use super::{
     Opening, Store,
     driver::{Dialect, Driver, HandlerTerms, HandlerTransaction, OTHER_DATABASE, Purpose, Session},
@@ -46,7 +46,7 @@ struct Sqlite {
     owns_pool: bool,
     opening: Opening,
     file: File,
-    turns: Turns,
+    write_lock: WriteLock,
     handlers: Handlers,
     temporary: Option<tempfile::TempDir>,
 }
@@ -93,7 +93,7 @@ impl Sqlite {
             pool,
             owns_pool: false,
             opening,
-            turns: Turns::default(),
+            write_lock: WriteLock::default(),
             handlers: Handlers::default(),
             temporary: None,
         })
@@ -128,8 +128,8 @@ impl Driver for Sqlite {
     async fn wait_for_turn(&self, purpose: Purpose) -> Option<Box<dyn Send + Sync>> {
         match purpose {
             Purpose::Read => None,
-            Purpose::Acknowledge => Some(Box::new(self.turns.urgent().await)),
-            Purpose::Write | Purpose::Migrate => Some(Box::new(self.turns.yielding().await)),
+            Purpose::Acknowledge => Some(Box::new(self.write_lock.urgent().await)),
+            Purpose::Write | Purpose::Migrate => Some(Box::new(self.write_lock.yielding().await)),
         }
     }
 

@@ -73,7 +73,7 @@ impl Slots {
 
 /// What a worker can take on.
 #[derive(Debug)]
-pub(super) struct Appetite {
+pub(super) struct Capacity {
     pub(super) slots: Slots,
     /// How many events of each lane it holds and has not started.
     pub(super) queued: BTreeMap<Lane, usize>,
@@ -82,7 +82,7 @@ pub(super) struct Appetite {
     pub(super) holds_nothing: bool,
 }
 
-impl Appetite {
+impl Capacity {
     /// How many events to claim from each of `lanes`: what can start now, and an even share of
     /// what is claimed ahead. Earlier lanes win ties.
     pub(super) fn portions(&self, lanes: &[Lane]) -> BTreeMap<Lane, usize> {

@@ -6,7 +6,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use super::{Appetite, CRASHES_TO_ISOLATE, Slots, plan};
+use super::{CRASHES_TO_ISOLATE, Capacity, Slots, plan};
 use crate::inbox::store::{Candidate, Lane};
 
 const PROVIDERS: usize = 3;
@@ -90,7 +90,7 @@ proptest! {
     ) {
         let (slots, offered) = (Slots::new(concurrency, PROVIDERS), Vec::from_iter(offered));
         let can_start = fill(&mut slots.clone(), &offered).len();
-        let portions = Appetite { slots, queued: BTreeMap::new(), ahead, holds_nothing: true }.portions(&offered);
+        let portions = Capacity { slots, queued: BTreeMap::new(), ahead, holds_nothing: true }.portions(&offered);
         let claimed: usize = portions.values().sum();
         prop_assert!((can_start + ahead..=can_start + 2 * ahead).contains(&claimed));
     }

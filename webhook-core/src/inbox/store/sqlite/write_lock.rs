@@ -16,7 +16,7 @@ const STINT: Duration = Duration::from_millis(40);
 const GAP: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
-pub(super) struct Turns(Arc<Mutex<Usage>>);
+pub(super) struct WriteLock(Arc<Mutex<Usage>>);
 
 #[derive(Default)]
 struct Usage {
@@ -25,18 +25,18 @@ struct Usage {
 }
 
 /// The right to write, until it is dropped.
-pub(super) struct Turn {
+pub(super) struct WriteGuard {
     usage: OwnedMutexGuard<Usage>,
-    /// `None` for an urgent turn, which does not count towards a stint.
+    /// `None` for an urgent write, which does not count towards a stint.
     began_at: Option<Instant>,
 }
 
-impl Turns {
-    pub(super) async fn urgent(&self) -> Turn {
-        Turn { usage: Arc::clone(&self.0).lock_owned().await, began_at: None }
+impl WriteLock {
+    pub(super) async fn urgent(&self) -> WriteGuard {
+        WriteGuard { usage: Arc::clone(&self.0).lock_owned().await, began_at: None }
     }
 
-    pub(super) async fn yielding(&self) -> Turn {
+    pub(super) async fn yielding(&self) -> WriteGuard {
         let mut usage = Arc::clone(&self.0).lock_owned().await;
         if let Some(gap_ends) = usage.freed_at.map(|freed_at| freed_at + GAP) {
             if usage.held_since_gap >= STINT {
@@ -46,11 +46,11 @@ impl Turns {
                 usage.held_since_gap = Duration::ZERO;
             }
         }
-        Turn { usage, began_at: Some(Instant::now()) }
+        WriteGuard { usage, began_at: Some(Instant::now()) }
     }
 }
 
-impl Drop for Turn {
+impl Drop for WriteGuard {
     fn drop(&mut self) {
         let now = Instant::now();
         self.usage.held_since_gap += now - self.began_at.unwrap_or(now);
