@@ -68,7 +68,8 @@ pub(crate) fn story(it: &Story) -> Value {
     json!({
         "provider": it.provider, "source": it.source, "resource": it.resource, "reference": it.reference,
         "is_mention": it.is_mention, "is_stuck": it.stuck().is_some(), "watch": it.watch.as_ref().map(watch),
-        "events": each(&it.events, event), "audit": each(&it.audit, audit), "obstacles": each(&it.obstacles, problem),
+        "is_partial": it.is_partial, "events": each(&it.events, event),
+        "audit": each(&it.audit, audit), "obstacles": each(&it.obstacles, problem),
     })
 }
 

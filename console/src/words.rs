@@ -195,8 +195,13 @@ pub(crate) fn verdict(story: &Story) -> (String, Tone) {
     }
 }
 
-pub(crate) const MENTION: &str =
-    "The text is only mentioned in a body: check that this is the payment you mean.";
+/// What to bear in mind when reading a story.
+pub(crate) fn caveats(story: &Story) -> impl Iterator<Item = &'static str> {
+    let mention = "The text is only mentioned in a body: check that this is the payment you mean.";
+    let partial = "There are too many events to tell, so some may be left out.";
+    story.is_mention.then_some(mention).into_iter().chain(story.is_partial.then_some(partial))
+}
+
 pub(crate) const NOT_FOUND: &str = "No payment, watch or event has this id, reference or key, and no unfinished or recent body mentions it.";
 pub(crate) const PURGED: &str = "Its body has been purged.";
 

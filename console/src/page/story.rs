@@ -51,7 +51,7 @@ pub(super) fn story(story: &Story) -> Markup {
                 @if let Some(reference) = &story.reference { "Reference " strong { (safe(reference)) } " · " }
                 (source_link(&story.provider, &story.source))
             }
-            @if story.is_mention { p.quiet { (words::MENTION) } }
+            @for caveat in words::caveats(story) { p.quiet { (caveat) } }
             ol.timeline {
                 @for step in words::timeline(story) {
                     li.(class(step.tone)) {

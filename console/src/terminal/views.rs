@@ -87,8 +87,8 @@ fn tell(screen: &mut Screen, story: &Story) {
         words::source(&story.provider, &story.source),
         reference.unwrap_or_default()
     ));
-    if story.is_mention {
-        screen.line(words::MENTION);
+    for caveat in words::caveats(story) {
+        screen.line(caveat);
     }
     screen.gap();
     for step in words::timeline(story) {

@@ -132,7 +132,7 @@ async fn a_large_replay_runs_beside_the_application(db: Db) {
         }
     };
     tokio::select! {
-        ran = console.run("replay --dead --yes") => _ = ran.says(0, &["5,000 events replayed"]),
+        ran = console.run("replay --dead --yes") => { ran.says(0, &["5,000 events replayed"]); }
         () = deliver => {}
     }
     assert!(db.count("webhook_inbox WHERE source = 'novex'").await > 0);

@@ -45,7 +45,7 @@ impl Shape {
             | "external_reference_id" => Self::Id,
             "amount" | "fee_amount" | "net_amount" | "gross_amount" | "expected_amount"
             | "schema_version" => Self::Number,
-            "created_at" | "updated_at" | "paid_at" | "available_at" => Self::Time,
+            "timestamp" | "created_at" | "updated_at" | "paid_at" | "available_at" => Self::Time,
             "customer" | "payer" | "name" | "email" | "document" | "phone" | "address"
             | "description" | "metadata" => Self::Personal,
             _ => return None,

@@ -41,6 +41,8 @@ pub struct Story {
     pub watch: Option<WatchInfo>,
     /// Its events, in order of arrival.
     pub events: Vec<Entry>,
+    /// Whether there were hundreds of events to tell, so that some may be left out.
+    pub is_partial: bool,
     /// What people did to those, oldest first.
     pub audit: Vec<AuditEntry>,
     /// The problems of its source that may be holding it up.

@@ -18,6 +18,7 @@ on_all!(
     a_reference_that_is_no_label_is_found_as_a_whole_word,
     an_old_body_is_found_only_everywhere,
     a_common_reference_gives_the_first_few,
+    an_endless_story_is_cut_short,
     odd_text_finds_nothing,
 );
 
@@ -130,6 +131,13 @@ async fn a_common_reference_gives_the_first_few(db: Db) {
     db.run("UPDATE webhook_inbox SET reference = 'donation'").await;
     let matches = db.inbox.find("donation").await.unwrap();
     assert_eq!((matches.stories.len(), matches.has_more), (20, true));
+}
+
+async fn an_endless_story_is_cut_short(db: Db) {
+    db.fill("novex", 600).await;
+    db.run("UPDATE webhook_inbox SET resource = 'ch_1'").await;
+    let story = db.inbox.story(EntryId(600)).await.unwrap();
+    assert!(story.is_partial && story.events.len() <= 501);
 }
 
 async fn odd_text_finds_nothing(db: Db) {

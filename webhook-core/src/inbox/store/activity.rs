@@ -52,14 +52,17 @@ impl Store {
 
     /// For each of `times`, which rise, the id from which events arrived then or later. It bisects.
     async fn first_ids(&self, times: &[i64]) -> Result<Vec<i64>, InboxError> {
-        const MIDDLE_IS_LATE: &str = "(SELECT received_at FROM {webhook_inbox} WHERE id >= (low + high) / 2 ORDER BY id LIMIT 1) >= edge";
+        const MIDDLE: &str = "low + (high - low) / 2";
+        let is_late = format!(
+            "(SELECT received_at FROM {{webhook_inbox}} WHERE id >= {MIDDLE} ORDER BY id LIMIT 1) >= edge"
+        );
         let sql = format!(
             "WITH RECURSIVE edges (edge) AS (?), search (edge, low, high) AS (
                 SELECT edge, COALESCE((SELECT min(id) FROM {{webhook_inbox}}), 1),
                     COALESCE((SELECT max(id) FROM {{webhook_inbox}}), 0) + 1 FROM edges
                 UNION ALL
-                SELECT edge, CASE WHEN {MIDDLE_IS_LATE} THEN low ELSE (low + high) / 2 + 1 END,
-                    CASE WHEN {MIDDLE_IS_LATE} THEN (low + high) / 2 ELSE high END
+                SELECT edge, CASE WHEN {is_late} THEN low ELSE {MIDDLE} + 1 END,
+                    CASE WHEN {is_late} THEN {MIDDLE} ELSE high END
                 FROM search WHERE low < high)
             SELECT low FROM search WHERE low = high ORDER BY edge"
         );

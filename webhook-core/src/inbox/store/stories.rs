@@ -10,6 +10,8 @@ use crate::inbox::{Entry, EntryId, InboxError, Story, WatchInfo};
 
 /// The most rows that one way of searching gives.
 const MAX_HITS: u32 = 200;
+/// The most events that are told at once. A wrong layout can make all events one payment's.
+const MAX_EVENTS: usize = 500;
 
 /// A payment that a search came upon, or an event that names none.
 pub(in crate::inbox) struct Hit {
@@ -128,6 +130,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let events = self.events_of(hits).await?;
+        let is_partial = events.len() >= MAX_EVENTS;
         let watches = self.watches_of(hits).await?;
         let audit = self.audit_of(&Vec::from_iter(events.iter().map(|event| event.id))).await?;
         let story = |hit: &Hit| {
@@ -149,6 +152,7 @@ impl Store {
                 resource: hit.resource.clone(),
                 reference,
                 is_mention: hit.is_mention,
+                is_partial,
                 watch,
                 audit: audit.cloned().collect(),
                 events,
@@ -161,7 +165,10 @@ impl Store {
     /// It may give those of other sources too.
     async fn events_of(&self, hits: &[Hit]) -> Result<Vec<Entry>, InboxError> {
         let [indexed, new] = INDEXED_OR_NEW.map(|part| {
-            format!("{ENTRY} FROM {{webhook_inbox}} WHERE {part} AND resource IS NOT NULL AND resource {{any_of}} ? {{any_end}}")
+            format!(
+                "SELECT * FROM ({ENTRY} FROM {{webhook_inbox}}
+                WHERE {part} AND resource IS NOT NULL AND resource {{any_of}} ? {{any_end}} LIMIT {MAX_EVENTS}) AS part"
+            )
         });
         let sql = format!(
             "{indexed} UNION ALL {new} UNION ALL {ENTRY} FROM {{webhook_inbox}} WHERE id {{any_of}} ? {{any_end}}"
