@@ -48,8 +48,13 @@ pub(crate) fn span(duration: Duration) -> String {
     }
 }
 
+/// How long it has been since `time`.
+pub(crate) fn age(time: Timestamp) -> String {
+    span(Timestamp::now().duration_since(time).try_into().unwrap_or_default())
+}
+
 pub(crate) fn ago(time: Timestamp) -> String {
-    format!("{} ago", span(Timestamp::now().duration_since(time).try_into().unwrap_or_default()))
+    format!("{} ago", age(time))
 }
 
 fn when_due(time: Timestamp) -> String {
@@ -233,7 +238,9 @@ pub(crate) fn timeline(story: &Story) -> Vec<Step> {
 pub(crate) fn lookups(watch: &WatchInfo) -> Option<String> {
     let made = (watch.lookups > 0)
         .then(|| format!("Catching up has checked it {}.", counted(watch.lookups.into(), "time")));
-    let next = watch.next_lookup_at.map(|time| format!("Its next check {}.", when_due(time)));
+    let next = watch
+        .next_lookup_at
+        .map(|time| format!("Its next check with the provider {}.", when_due(time)));
     let failed = watch.last_error.as_ref().map(|error| format!("The last lookup failed: {error}"));
     [made, next, failed].into_iter().flatten().reduce(|all, more| format!("{all} {more}"))
 }
@@ -247,6 +254,7 @@ pub(crate) fn deed(done: &AuditEntry) -> String {
         "discard" => "discarded",
         "reveal" => "revealed the body of",
         "retry_now" => "hastened retries",
+        "forget_store_key" => "dropped every stored secret",
         "pause" => "paused",
         "resume" => "resumed",
         "rotate" => "asked to rotate",

@@ -134,7 +134,7 @@ pub(super) fn event_table(events: &[Entry]) -> Markup {
                     td data-label="State" { (badge(event.state.as_str(), words::tone(event))) }
                     td data-label="Received" { (ago(event.received_at)) }
                     td data-label="Source" { (short(&event.source, 40)) }
-                    td data-label="Type" { (short(words::event_type(event), 40)) }
+                    td.type data-label="Type" { (short(words::event_type(event), 40)) }
                     td data-label="Reference" { (event.reference.as_ref().or(event.resource.as_ref()).map_or("–".into(), |it| short(it, 40))) }
                 }
             } }
@@ -166,7 +166,7 @@ fn failure(Failure { reason, count, sources, since, latest, .. }: &Failure) -> M
             @if let Some(error) = &latest.last_error { pre { (short(error, 600)) } }
             p.quiet {
                 "From " @if *sources == 1 { (source_link(&latest.provider, &latest.source)) } @else { (counted(*sources, "source")) }
-                ", since " (ago(*since)) ". Latest: " (event_link(latest.id)) "."
+                ". The first came " (ago(*since)) ", and the latest is " (event_link(latest.id)) "."
             }
             p.actions {
                 (repair_links(words::repairs(latest), &[("like", &like)], &object))

@@ -59,7 +59,7 @@ impl IntoResponse for Page {
                         }
                         form action="find" role="search" {
                             input type="search" name="q" value=(safe(&self.search)) required accesskey="s" autocomplete="off"
-                                aria-label="Order reference, payment id or event key" placeholder="Order, payment id or event key";
+                                aria-label="Order reference, payment id or event key" placeholder="Order, payment or key";
                             button { "Find" }
                         }
                     } }

@@ -28,7 +28,7 @@ pub(super) async fn overview(State(inbox): State<Inbox>, query: Query) -> Answer
             p.quiet { "Nothing needs a person." }
         } @else {
             h1 { (counted(health.problems.len() as u64, "problem")) }
-            (problems(health.problems.iter().take(MAX_PROBLEMS)))
+            (problems(health.problems.iter().take(MAX_PROBLEMS), "./"))
             (more(health.problems.len(), MAX_PROBLEMS))
         }
         (chart(&activity, range))
@@ -51,11 +51,12 @@ fn more(count: usize, shown: usize) -> Markup {
     }
 }
 
-pub(super) fn problems<'a>(problems: impl Iterator<Item = &'a Problem>) -> Markup {
-    html! { ul.problems { @for it in problems { (problem(it)) } } }
+/// `here` is the page's own URL, which needs no button.
+pub(super) fn problems<'a>(problems: impl Iterator<Item = &'a Problem>, here: &str) -> Markup {
+    html! { ul.problems { @for it in problems { (problem(it, here)) } } }
 }
 
-fn problem(it: &Problem) -> Markup {
+fn problem(it: &Problem, here: &str) -> Markup {
     let events = |filter| {
         (
             "See the events",
@@ -75,12 +76,12 @@ fn problem(it: &Problem) -> Markup {
             div {
                 p {
                     strong { (words::capitalised(&it.summary())) }
-                    span.quiet { " at " (source_link(&it.provider, &it.source)) ", since " (ago(it.since)) }
+                    span.quiet { " at " (source_link(&it.provider, &it.source)) ", for " (words::age(it.since)) }
                 }
                 @if let Some(detail) = &it.detail { pre { (short(detail, 4000)) } }
                 p.quiet { (it.advice()) }
             }
-            a.button href=(href) { (label) }
+            @if href != here { a.button href=(href) { (label) } }
         }
     }
 }

@@ -32,7 +32,7 @@ pub(super) async fn source(State(inbox): State<Inbox>, query: Query) -> Answer {
     let content = html! {
         h1 { (safe(&title)) }
         @if let Some(done) = query.get("done").and_then(Request::named) { p.card.good role="status" { (done.outcome()) } }
-        (problems(health.problems.iter()))
+        (problems(health.problems.iter(), &source_url(&provider, &name)))
         (source_table([source].into_iter()))
         h2 { "Actions" }
         div.card {

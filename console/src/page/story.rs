@@ -63,7 +63,7 @@ pub(super) fn story(story: &Story) -> Markup {
                 }
             }
             @if let Some(lookups) = story.watch.as_ref().and_then(words::lookups) { p.quiet { (safe(&lookups)) } }
-            @if !story.obstacles.is_empty() { (problems(story.obstacles.iter())) }
+            (problems(story.obstacles.iter(), "find"))
             @if let Some(event) = story.stuck() {
                 p.actions { (repair_links(words::repairs(event), &[("id", &event.id.to_string())], &format!("event {}", event.id))) }
             }

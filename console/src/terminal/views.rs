@@ -54,7 +54,7 @@ pub(super) fn status(Status { health, sources }: &Status) -> Screen {
 
 fn describe(screen: &mut Screen, problem: &Problem) {
     let source = words::source(&problem.provider, &problem.source);
-    screen.line(format!("! {source}: {}, since {}", problem.summary(), words::ago(problem.since)));
+    screen.line(format!("! {source}: {}, for {}", problem.summary(), words::age(problem.since)));
     if let Some(detail) = &problem.detail {
         screen.line(format!("  {detail}"));
     }
@@ -162,7 +162,7 @@ pub(super) fn failures(failures: &[Failure], limit: u32) -> Screen {
                 screen.line(format!("  > {}", short(error, 400)));
             }
             screen.line(format!(
-                "  From {source}, since {}. The latest is event {}.",
+                "  From {source}. The first came {}, and the latest is event {}.",
                 words::ago(*since),
                 latest.id
             ));

@@ -216,7 +216,7 @@ async fn a_payment_is_found_and_mended_by_keyboard() {
     browser.inspect("error").await;
 }
 
-/// Gives the chart something to draw.
+/// Gives the chart something to draw. The ids are negative so as to come before the others.
 async fn a_day_of_trade(db: &Db) {
     db.fill_with("seller-2", 1500, "'done', 1, NULL, 1").await;
     db.run("UPDATE webhook_inbox SET id = -id, received_at = unixepoch() * 1000 - (id * 35000 + id * id * id / 120) WHERE source = 'seller-2'").await;

@@ -25,7 +25,7 @@ pub struct AuditEntry {
     /// Who made it, as given to [`Inbox::acting_as`].
     pub actor: String,
     /// A [`Repair`](super::Repair)'s name, or `reveal`, `retry_now`, `pause`, `resume`, `rotate`,
-    /// `rotate_leaked`, `catch_up` or `dismiss`.
+    /// `rotate_leaked`, `catch_up`, `dismiss` or `forget_store_key`.
     pub action: String,
     /// The provider's name, if it concerns only one.
     pub provider: Option<String>,
