@@ -221,7 +221,8 @@ impl Inbox {
         for row in store.sources_since(0).await?.iter().filter(|row| row.record.is_receiving()) {
             store.change_source(&row.provider, &row.name, Record::drop_secrets).await?;
         }
-        store.forget_key_check().await
+        store.forget_key_check().await?;
+        self.audit_action("forget_store_key", None, None).await
     }
 
     /// Has a source caught up on as after a gap, by `Webhooks` or a running `CatchUp`.
