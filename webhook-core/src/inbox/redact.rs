@@ -66,9 +66,10 @@ impl Shape {
             Self::Number => digits < 10 && is_made_of(u8::is_ascii_digit, b"-."),
             Self::Id => {
                 let has_letters = text.bytes().any(|byte| byte.is_ascii_alphabetic());
+                let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
                 is_made_of(u8::is_ascii_alphanumeric, b"-_")
                     && digits > 0
-                    && (has_letters || digits < 10)
+                    && (has_letters || is_uuid || digits < 10)
             }
             Self::Time => text.parse::<Timestamp>().is_ok(),
             Self::Personal => false,
