@@ -54,7 +54,7 @@ pub(super) fn status(Status { health, sources }: &Status) -> Screen {
 
 fn describe(screen: &mut Screen, problem: &Problem) {
     let source = words::source(&problem.provider, &problem.source);
-    screen.line(format!("! {source}: {}, since {}", problem.summary(), words::ago(problem.since)));
+    screen.line(format!("! {source}: {}, for {}", problem.summary(), words::age(problem.since)));
     if let Some(detail) = &problem.detail {
         screen.line(format!("  {detail}"));
     }
@@ -87,8 +87,8 @@ fn tell(screen: &mut Screen, story: &Story) {
         words::source(&story.provider, &story.source),
         reference.unwrap_or_default()
     ));
-    if story.is_mention {
-        screen.line(words::MENTION);
+    for caveat in words::caveats(story) {
+        screen.line(caveat);
     }
     screen.gap();
     for step in words::timeline(story) {
@@ -162,7 +162,7 @@ pub(super) fn failures(failures: &[Failure], limit: u32) -> Screen {
                 screen.line(format!("  > {}", short(error, 400)));
             }
             screen.line(format!(
-                "  From {source}, since {}. The latest is event {}.",
+                "  From {source}. The first came {}, and the latest is event {}.",
                 words::ago(*since),
                 latest.id
             ));

@@ -45,7 +45,7 @@ impl Shape {
             | "external_reference_id" => Self::Id,
             "amount" | "fee_amount" | "net_amount" | "gross_amount" | "expected_amount"
             | "schema_version" => Self::Number,
-            "created_at" | "updated_at" | "paid_at" | "available_at" => Self::Time,
+            "timestamp" | "created_at" | "updated_at" | "paid_at" | "available_at" => Self::Time,
             "customer" | "payer" | "name" | "email" | "document" | "phone" | "address"
             | "description" | "metadata" => Self::Personal,
             _ => return None,
@@ -66,9 +66,10 @@ impl Shape {
             Self::Number => digits < 10 && is_made_of(u8::is_ascii_digit, b"-."),
             Self::Id => {
                 let has_letters = text.bytes().any(|byte| byte.is_ascii_alphabetic());
+                let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
                 is_made_of(u8::is_ascii_alphanumeric, b"-_")
                     && digits > 0
-                    && (has_letters || digits < 10)
+                    && (has_letters || is_uuid || digits < 10)
             }
             Self::Time => text.parse::<Timestamp>().is_ok(),
             Self::Personal => false,
