@@ -248,7 +248,9 @@ impl Inbox {
 /// Refused signatures that are not in the database yet: how many for each source, and the last's
 /// time. They are written now and then, so that forgeries cannot flood it.
 #[derive(Default)]
-pub(super) struct Refusals(Mutex<HashMap<(&'static str, Arc<str>), (i64, Timestamp)>>);
+pub(super) struct Refusals(Mutex<HashMap<ProviderAndSource, (i64, Timestamp)>>);
+
+type ProviderAndSource = (&'static str, Arc<str>);
 
 impl Refusals {
     pub(super) async fn flush(&self, store: &Store) {

@@ -53,12 +53,15 @@ impl<P: Provider> Gate for Receiver<P> {
 /// Makes a manual source's gate, which accepts test events or does not.
 pub(super) type MakeGate = Box<dyn Fn(&Inbox, bool) -> Arc<dyn Gate> + Send + Sync>;
 
+/// Makes a gate from a source's name, a stored secret and that secret's id.
+type GateOfSecret = fn(&Directory, &str, &str, i64) -> Result<Arc<dyn Gate>, SecretError>;
+
 /// What it takes to receive for one provider.
 #[derive(Clone, Copy)]
 pub(super) struct Kit {
     name: &'static str,
     time_to_answer: Duration,
-    gate: fn(&Directory, &str, &str, i64) -> Result<Arc<dyn Gate>, SecretError>,
+    gate: GateOfSecret,
 }
 
 impl Kit {
