@@ -40,3 +40,8 @@ export NOVEX_WEBHOOK_SECRET=whsec_anything
 echo '{"id":"evt_1","type":"installed"}' >"$scratch/body"
 "$scratch/tools/bin/webhook-testkit" sign novex --body "$scratch/body" >"$scratch/headers"
 "$scratch/tools/bin/webhook-testkit" verify novex --body "$scratch/body" --headers "$scratch/headers"
+
+cargo install --quiet --locked --debug --git "file://$repository" --root "$scratch/tools" webhook-console
+status=0
+DATABASE_URL=sqlite://$scratch/absent.db "$scratch/tools/bin/webhook-console" status || status=$?
+[ $status = 2 ] && [ ! -e "$scratch/absent.db" ]
