@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
-use webhook_core::{
-    Secret,
-    client::{Api, Created, DeliveryInfo, EndpointInfo, Endpoints, ProbeReport, Replace},
+use novex::{
+    client::ProbeReport,
+    generic::{Api, Created, DeliveryInfo, EndpointInfo, Endpoints, Replace, Secret},
 };
 
 /// Manage a provider's webhook endpoints. Credentials come from the environment.
@@ -120,7 +120,7 @@ async fn at_novex(command: Command) -> Result<()> {
 async fn by_replacement<P: Api>(
     client: &impl Replace<P>,
     command: Command,
-    id_of: fn(&P::DeliveryRecord) -> String,
+    id_of: fn(&P::LogEntry) -> String,
 ) -> Result<()> {
     match command {
         Command::Rotate { id, new_url } => {
@@ -147,7 +147,7 @@ async fn by_replacement<P: Api>(
 async fn anywhere<P: Api>(
     client: &impl Endpoints<P>,
     command: Command,
-    id_of: fn(&P::DeliveryRecord) -> String,
+    id_of: fn(&P::LogEntry) -> String,
 ) -> Result<()> {
     match command {
         Command::List => {

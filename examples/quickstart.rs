@@ -3,9 +3,9 @@
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::post};
+use novex::generic::{Endpoints, Verified, Verifier};
 use testkit::{Fixture, Mock, Profile, Signed, Target};
 use tokio::net::TcpListener;
-use webhook_core::{client::Endpoints, receiver::Verified, signature::Verifier};
 
 #[tokio::main]
 async fn main() -> Result<()> {

@@ -35,7 +35,7 @@ pub async fn run() -> Result<()> {
     let ours = async || client.endpoints_page().await.unwrap();
     report(
         "Novex, list 2 endpoints",
-        race_async(CALLS, ours, async || bare::<Vec<novex::Endpoint>>(&http, &url).await).await,
+        race_async(CALLS, ours, async || bare::<Vec<novex::client::Endpoint>>(&http, &url).await).await,
     );
 
     let client = fluxis::Client::builder("key", "secret").base_url(&base).build()?;
@@ -43,7 +43,7 @@ pub async fn run() -> Result<()> {
     let ours = async || client.transactions_page(&Default::default(), None).await.unwrap();
     report(
         "Fluxis, 20 transactions",
-        race_async(CALLS, ours, async || bare::<Data<Vec<fluxis::Transaction>>>(&http, &url).await)
+        race_async(CALLS, ours, async || bare::<Data<Vec<fluxis::client::Transaction>>>(&http, &url).await)
             .await,
     );
 
@@ -52,7 +52,7 @@ pub async fn run() -> Result<()> {
     let ours = async || client.statement_page(None).await.unwrap();
     report(
         "Nexiuz, 50 statement rows",
-        race_async(CALLS, ours, async || bare::<Vec<nexiuz::Transaction>>(&http, &url).await).await,
+        race_async(CALLS, ours, async || bare::<Vec<nexiuz::client::Transaction>>(&http, &url).await).await,
     );
 
     let [many, few] = [peak_kib(&base, "100000")?, peak_kib(&base, "10000")?];

@@ -26,7 +26,7 @@ pub struct Load {
 
 /// Each has a random id and a resource of its own. They are signed before the clock starts.
 fn requests(paths: &[String], count: usize, size: usize) -> Vec<Vec<u8>> {
-    let signer = nexiuz::Signer::new(SECRET).unwrap();
+    let signer = nexiuz::signature::Signer::new(SECRET).unwrap();
     let request = |Event { key, body, .. }| {
         let headers = signer.sign(&key, nexiuz::Timestamp::now(), body.as_bytes()).unwrap();
         let path = fastrand::choice(paths).unwrap();

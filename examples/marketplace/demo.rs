@@ -4,7 +4,9 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, http::StatusCode};
-use novex::{Clock, HandlerError, Inbox, Payment, StoreKey, Timestamp, Webhooks, Worker};
+use novex::{
+    HandlerError, Inbox, Payment, StoreKey, Timestamp, Webhooks, Worker, signature::Clock,
+};
 use testkit::{
     fluxis::{POINT_OF_SALE_ID, completed},
     nexiuz::pix_settled,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::post_service};
 use books::Books;
-use novex::{Inbox, SecretError, Worker};
+use novex::{Inbox, Worker, signature::SecretError};
 use tokio::{net::TcpListener, sync::oneshot, time::timeout};
 
 /// How long a shutdown waits for requests, and then for handlers.

@@ -1,9 +1,12 @@
 //! The `endpoints` example, run as a program against the mocks.
 
 use axum::Router;
+use novex::{
+    Inbox,
+    generic::{Receiver, Verifier},
+};
 use testkit::{Fixture, Mock, Profile};
 use tokio::{net::TcpListener, process::Command};
-use webhook_core::{inbox::Inbox, receiver::Receiver, signature::Verifier};
 
 struct Terminal<P: Profile> {
     mock: Mock<P>,

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use webhook_core::{
-    Provider, Stage, Summary,
+    Provider,
     http::StatusCode,
     id,
-    json::{self, Layout, Lenient, ParseError, RawJson, field},
+    json::{self, Lenient, RawJson, field},
     open_enum,
     payment::Fact,
 };
 
 use crate::Fluxis;
+
+webhook_core::provider_api!(crate::Fluxis, mod event);
 
 pub(crate) const PAYMENT_UPDATE: &str = "payment_request_status_update";
 

@@ -3,17 +3,13 @@
 
 mod canonical;
 #[cfg(feature = "__client")]
-mod client;
-mod event;
-mod signature;
+pub mod client;
+pub mod event;
+pub mod signature;
 
-pub use canonical::CanonicalForm;
 #[cfg(feature = "__client")]
-pub use client::*;
-pub use event::{
-    AccountId, Event, PaymentRequestId, PaymentRequestType, PaymentStatus, PaymentUpdate,
-    PointOfSaleId, UnknownEvent,
-};
+pub use client::{Client, EndpointId, Events};
+pub use event::Event;
 #[cfg(feature = "__client")]
 pub use webhook_core::client::Replace;
 
@@ -26,8 +22,8 @@ webhook_core::provider_api!(Fluxis);
 /// A payment request that you have created, for `Inbox::watch`. Fluxis itself compares the amount.
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub fn watch(
-    point_of_sale: impl Into<PointOfSaleId>,
-    request: impl Into<PaymentRequestId>,
-) -> Watch {
-    Watch::of(request.into().as_str(), Some(point_of_sale.into().as_str()))
+    point_of_sale: impl Into<event::PointOfSaleId>,
+    request: impl Into<event::PaymentRequestId>,
+) -> payment::Watch {
+    payment::Watch::of(request.into().as_str(), Some(point_of_sale.into().as_str()))
 }

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 
 use webhook_core::{
-    SecretError,
     http::HeaderName,
-    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, required_header, split},
+    signature::{Claim, Key, Scheme, Tag, required_header, split},
 };
 
-use crate::{CanonicalForm, Fluxis};
+use crate::Fluxis;
+pub use crate::canonical::CanonicalForm;
+
+webhook_core::provider_api!(crate::Fluxis, mod signature);
 
 struct HeaderNames {
     timestamp: HeaderName,

@@ -2,9 +2,12 @@
 //! `arbitrary_precision`.
 
 use fluxis::{
-    AuthError,
-    CanonicalForm::{self, Go, Node},
-    Clock, Signer, Timestamp, Verifier,
+    Timestamp, Verifier,
+    signature::{
+        AuthError,
+        CanonicalForm::{self, Go, Node},
+        Clock, Signer,
+    },
 };
 use serde::Deserialize;
 

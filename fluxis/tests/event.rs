@@ -1,6 +1,9 @@
 //! Reading Fluxis's events.
 
-use fluxis::{Event, Fluxis, ParseError, PaymentRequestType, PaymentStatus, PaymentUpdate};
+use fluxis::{
+    Event, Fluxis,
+    event::{ParseError, PaymentRequestType, PaymentStatus, PaymentUpdate},
+};
 use serde_json::{Value, json};
 use webhook_core::Provider;
 

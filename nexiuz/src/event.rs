@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, de::DeserializeOwned};
 use webhook_core::{
-    Provider, Stage, Summary, id,
-    json::{self, Layout, ParseError, RawJson, field},
+    Provider, id,
+    json::{self, RawJson, field},
     open_enum,
     payment::Fact,
 };
 
 use crate::{Decimal, Nexiuz, Timestamp};
+
+webhook_core::provider_api!(crate::Nexiuz, mod event);
 
 id! {
     /// The id of an event, from its body.

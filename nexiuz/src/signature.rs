@@ -8,14 +8,13 @@ use base64::{
 };
 use secrecy::zeroize::Zeroizing;
 use webhook_core::{
-    SecretError,
     http::HeaderName,
-    signature::{
-        AuthError, Claim, Headers, Key, Scheme, Tag, after_prefix, required_header, split,
-    },
+    signature::{Claim, Key, Scheme, Tag, after_prefix, required_header, split},
 };
 
 use crate::Nexiuz;
+
+webhook_core::provider_api!(crate::Nexiuz, mod signature);
 
 static ID: HeaderName = HeaderName::from_static("webhook-id");
 static TIMESTAMP: HeaderName = HeaderName::from_static("webhook-timestamp");

@@ -1,6 +1,9 @@
 //! Reading Nexiuz's events.
 
-use nexiuz::{Decimal, Environment, Event, Nexiuz, Object, ParseError, RawJson, Status};
+use nexiuz::{
+    Decimal, Event, Nexiuz, RawJson, Status,
+    event::{Environment, Object, ParseError},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use webhook_core::Provider;

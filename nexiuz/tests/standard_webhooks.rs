@@ -1,6 +1,9 @@
 //! Signatures cross-verify with the reference implementation of Standard Webhooks.
 
-use nexiuz::{AuthError, Secret, Signer, Timestamp, Verifier};
+use nexiuz::{
+    Secret, Timestamp, Verifier,
+    signature::{AuthError, Signer},
+};
 use standardwebhooks::Webhook;
 
 const SECRETS: [&str; 3] = [

@@ -4,13 +4,22 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use webhook_core::{
-    Provider, Stage, Summary, id,
-    json::{self, Layout, Lenient, ParseError, RawJson, field},
+    Provider, id,
+    json::{self, Lenient, RawJson, field},
     open_enum,
     payment::Fact,
 };
 
-use crate::{Charge, Metadata, Novex, Timestamp, Withdrawal, fields::Fields};
+use crate::{Novex, Timestamp, fields::Fields};
+pub use crate::{
+    metadata::Metadata,
+    object::{
+        Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, PaymentMethod, Withdrawal,
+        WithdrawalId, WithdrawalStatus,
+    },
+};
+
+webhook_core::provider_api!(crate::Novex, mod event);
 
 id! {
     /// The id of an event, such as `evt_ac41f9b26d80375e1c4a`. Every delivery of it has the same.
@@ -136,7 +145,7 @@ pub struct UnknownEvent {
     pub event_type: String,
     /// When the event happened, if it says so as the known ones do.
     pub created_at: Option<Timestamp>,
-    resource: Option<crate::ChargeId>,
+    resource: Option<crate::event::ChargeId>,
     json: RawJson,
 }
 

@@ -5,8 +5,10 @@ use serde_json::value::RawValue;
 use webhook_core::json::{self, Lenient, ParseError, RawJson, field};
 
 use crate::{
-    Centavos, Charge, ChargeId, ChargeStatus, Currency, Customer, Metadata, PaymentMethod,
-    Timestamp, Withdrawal,
+    Centavos, Timestamp,
+    event::{
+        Charge, ChargeId, ChargeStatus, Currency, Customer, Metadata, PaymentMethod, Withdrawal,
+    },
 };
 
 /// A charge's fields, among which are all of a withdrawal's.

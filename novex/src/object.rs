@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use webhook_core::{id, json::field, open_enum};
 
-use crate::{Decimal, Metadata, Timestamp};
+use crate::{Decimal, Timestamp, event::Metadata};
 
 id! {
     /// The id of a charge, such as `ch_9f2a71c4e8b35d06a147`.

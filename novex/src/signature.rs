@@ -1,12 +1,13 @@
 //! Novex's scheme: `t=<timestamp>,v1=<hex>` over `<timestamp>.<raw body>`.
 
 use webhook_core::{
-    SecretError,
     http::HeaderName,
-    signature::{AuthError, Claim, Headers, Key, Scheme, Tag, after_prefix, sole_value, split},
+    signature::{Claim, Key, Scheme, Tag, after_prefix, sole_value, split},
 };
 
 use crate::Novex;
+
+webhook_core::provider_api!(crate::Novex, mod signature);
 
 static SIGNATURE: HeaderName = HeaderName::from_static("novex-signature");
 

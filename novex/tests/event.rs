@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use novex::{
-    Centavos, Charge, ChargeStatus, Currency, Event, EventType, Novex, ParseError, PaymentMethod,
-    Stage, WithdrawalStatus,
+    Centavos, Event, EventType, Novex,
+    event::{Charge, ChargeStatus, Currency, ParseError, PaymentMethod, Stage, WithdrawalStatus},
 };
 use serde_json::{Value, json};
 use webhook_core::Provider;

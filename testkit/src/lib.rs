@@ -20,7 +20,7 @@ pub use audit::{Check, Report, audit};
 #[cfg(feature = "inbox")]
 pub use check::{CheckError, check_payments};
 pub use fixture::{Fixture, FixtureError};
-pub use mock::{Attempt, Faults, Mock, Registered, Stall};
+pub use mock::{DeliveryAttempt, Faults, Mock, Registered, Stall};
 pub use order::Order;
 pub use profile::Profile;
 #[cfg(feature = "fluxis")]

@@ -28,6 +28,7 @@ compile_error!(
 )]
 pub mod client;
 mod clock;
+pub mod generic;
 mod identity;
 #[cfg(feature = "__inbox")]
 #[cfg_attr(docsrs, doc(cfg(any(feature = "sqlite", feature = "postgres"))))]

@@ -117,40 +117,60 @@ macro_rules! __text_impls {
 
 /// Gives a provider crate the names that all of them share, and its `Event` the serde impls.
 ///
-/// Call it at the crate's root with the type that implements [`Provider`](crate::Provider). The
-/// crate has an `Event` with a `json` method, and the features of this crate under the same names.
+/// Call it at the crate's root with the type that implements [`Provider`](crate::Provider), as in
+/// `provider_api!(Acme)`, and once in each of the crate's public modules `event`, `signature` and
+/// `client`, as in `provider_api!(crate::Acme, mod client)`. The crate has an `Event` with a `json`
+/// method, a `Client`, and the features of this crate under the same names.
 #[macro_export]
 macro_rules! provider_api {
+    ($provider:ty, mod event) => {
+        pub use $crate::{
+            Stage, Summary,
+            json::{Layout, ParseError},
+        };
+    };
+
+    ($provider:ty, mod signature) => {
+        pub use $crate::{
+            Clock, SecretError,
+            signature::{AuthError, Headers},
+        };
+
+        /// Signs deliveries as the provider does.
+        pub type Signer = $crate::signature::Signer<$provider>;
+    };
+
+    ($provider:ty, mod client) => {
+        pub use $crate::client::{DeliveryInfo, EndpointInfo, Page};
+
+        /// Sets up a [`Client`].
+        pub type ClientBuilder = $crate::client::ClientBuilder<$provider, Client>;
+        /// A request to a route that the client does not model.
+        pub type Request<'a> = $crate::client::Request<'a, $provider>;
+    };
+
     ($provider:ident) => {
         pub use $crate::{
-            Clock, Identity, SecretError, Stage, Summary, http,
+            Identity, generic, http,
             jiff::{self, Timestamp},
-            json::{ParseError, RawJson},
-            payment::{Change, Fact},
+            json::RawJson,
+            payment::Change,
             rust_decimal::Decimal,
-            signature::{AuthError, Headers, VerifyError},
+            signature::VerifyError,
         };
 
         /// Checks that a request comes from the provider, and reads its event.
         pub type Verifier = $crate::signature::Verifier<$provider>;
         /// A request whose signature was checked.
         pub type Delivery<'a> = $crate::signature::Delivery<'a, $provider>;
-        /// Signs deliveries as the provider does.
-        pub type Signer = $crate::signature::Signer<$provider>;
         /// An endpoint's signing secret.
         pub type Secret = $crate::Secret<$provider>;
 
         #[cfg(feature = "__client")]
         pub use $crate::client::{
-            Attempt, Authenticator, Cursor, DeliveryInfo, EndpointInfo, Endpoints, Error,
-            ErrorKind, Listing, Page, Retry, async_trait, reqwest,
+            Attempt, Authenticator, Cursor, Endpoints, Error, ErrorKind, Listing, Retry,
+            async_trait, reqwest,
         };
-        /// Sets up a [`Client`].
-        #[cfg(feature = "__client")]
-        pub type ClientBuilder = $crate::client::ClientBuilder<$provider, Client>;
-        /// A request to a route that the client does not model.
-        #[cfg(feature = "__client")]
-        pub type Request<'a> = $crate::client::Request<'a, $provider>;
         /// An endpoint's id and its one-time secret.
         #[cfg(feature = "__client")]
         pub type Created = $crate::client::Created<$provider>;
@@ -158,8 +178,6 @@ macro_rules! provider_api {
         #[cfg(feature = "__client")]
         pub type Ensured = $crate::client::Ensured<$provider>;
 
-        #[cfg(feature = "axum")]
-        pub use $crate::receiver::Rejection;
         /// An axum extractor of a verified event, for those who bring their own queue.
         #[cfg(feature = "axum")]
         pub type Verified = $crate::receiver::Verified<$provider>;
@@ -168,7 +186,6 @@ macro_rules! provider_api {
         pub use $crate::{
             inbox::{self, HandlerError, Inbox, Payment, Worker, sqlx},
             metrics,
-            receiver::Reply,
         };
         /// Verifies a delivery, commits it to the inbox, and only then answers 200.
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -176,27 +193,41 @@ macro_rules! provider_api {
         /// A stored event, as a handler gets it.
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         pub type Job = $crate::inbox::Job<$provider>;
-        /// A payment that you expect, from [`watch`].
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        pub type Watch = $crate::inbox::Watch<$provider>;
-        /// What you found out about a payment by yourself.
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        pub type Report = $crate::inbox::Report<$provider>;
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         $crate::__private::inventory::submit! { <$provider as $crate::inbox::Feed>::READER }
 
         #[cfg(all(feature = "__client", any(feature = "sqlite", feature = "postgres")))]
         pub use $crate::{
-            source::{self, CatchUp, StoreKey},
-            webhooks::{self, Webhooks, WebhooksBuilder, WebhooksError},
+            source::{self, StoreKey},
+            webhooks::{self, Webhooks, WebhooksError},
         };
         /// One account, as [`Webhooks`] looks after it.
         #[cfg(all(feature = "__client", any(feature = "sqlite", feature = "postgres")))]
         pub type Source = $crate::webhooks::Source<$provider>;
 
+        /// What a request is answered with.
+        #[cfg(any(feature = "axum", feature = "sqlite", feature = "postgres"))]
+        pub mod receiver {
+            pub use $crate::receiver::Rejection;
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            pub use $crate::receiver::{Polled, Reply};
+        }
+
+        /// What is known of a payment: from its events, and from your application.
+        pub mod payment {
+            pub use $crate::payment::Fact;
+
+            /// A payment that you expect, from [`watch`](super::watch).
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            pub type Watch = $crate::inbox::Watch<super::$provider>;
+            /// What you found out about a payment by yourself.
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            pub type Report = $crate::inbox::Report<super::$provider>;
+        }
+
         impl Event {
             /// The type, resource, reference and stage, in the shape that all providers share.
-            pub fn summary(&self) -> Summary<'_> {
+            pub fn summary(&self) -> $crate::Summary<'_> {
                 <$provider as $crate::Provider>::summarize(self)
             }
         }

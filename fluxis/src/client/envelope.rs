@@ -9,7 +9,10 @@ use webhook_core::{
     json::{self, ParseError, field},
 };
 
-use crate::{Cursor, Error, ErrorKind, Page, Request};
+use crate::{
+    Cursor, Error, ErrorKind,
+    client::{Page, Request},
+};
 
 const PAGE_SIZE: u32 = 20;
 

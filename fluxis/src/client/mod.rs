@@ -16,15 +16,17 @@ use webhook_core::{
     client::{Api, Credential, Transport, Undecoded, optional_variable, required_variable},
     http::Method,
 };
-pub use webhooks::{DeliveryId, DeliveryRecord, Endpoint, EndpointId, Events};
+pub use webhooks::{DeliveryId, Endpoint, EndpointId, Events, LogEntry};
 
-use crate::{AccountId, ClientBuilder, Error, ErrorKind, Fluxis, Request};
+use crate::{Error, ErrorKind, Fluxis, event::AccountId};
+
+webhook_core::provider_api!(crate::Fluxis, mod client);
 
 impl Api for Fluxis {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type DeliveryRecord = DeliveryRecord;
+    type LogEntry = LogEntry;
 
     const ENDPOINT_PER_EVENT_KIND: bool = true;
 

@@ -8,8 +8,9 @@ use webhook_core::{http::Method, id, json::field, open_enum};
 
 use super::{Client, envelope};
 use crate::{
-    Cursor, Decimal, Error, Listing, Page, PaymentRequestId, PaymentStatus, PointOfSaleId,
-    Timestamp,
+    Cursor, Decimal, Error, Listing, Timestamp,
+    client::Page,
+    event::{PaymentRequestId, PaymentStatus, PointOfSaleId},
 };
 
 id! {

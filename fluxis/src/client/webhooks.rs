@@ -8,8 +8,10 @@ use webhook_core::{client::RetirementEvidence, http::Method, id, json::field, op
 
 use super::{Client, envelope};
 use crate::{
-    AccountId, Created, Cursor, DeliveryInfo, EndpointInfo, Endpoints, Error, ErrorKind, Fluxis,
-    Listing, Page, RawJson, Replace, Request, Timestamp, async_trait,
+    Created, Cursor, Endpoints, Error, ErrorKind, Fluxis, Listing, RawJson, Replace, Timestamp,
+    async_trait,
+    client::{DeliveryInfo, EndpointInfo, Page, Request},
+    event::AccountId,
 };
 
 id! {
@@ -59,7 +61,7 @@ pub struct Endpoint {
 /// One delivery attempt. Its fields are from Fluxis's official SDKs. `Debug` hides the bodies.
 #[derive(Clone, PartialEq, Deserialize)]
 #[non_exhaustive]
-pub struct DeliveryRecord {
+pub struct LogEntry {
     /// The entry's id.
     pub id: DeliveryId,
     /// The endpoint that it went to.
@@ -151,15 +153,12 @@ impl Client {
     }
 
     /// The delivery log of all the account's endpoints.
-    pub fn delivery_log(&self) -> Listing<DeliveryRecord> {
+    pub fn delivery_log(&self) -> Listing<LogEntry> {
         Listing::new(self, None, async |client, page| client.delivery_log_page(page).await)
     }
 
     /// One page of the delivery log. The cursor is the page's number, from 1.
-    pub async fn delivery_log_page(
-        &self,
-        page: Option<Cursor>,
-    ) -> Result<Page<DeliveryRecord>, Error> {
+    pub async fn delivery_log_page(&self, page: Option<Cursor>) -> Result<Page<LogEntry>, Error> {
         envelope::page(self.webhook_route("list deliveries", Method::GET)?.path("logs"), page).await
     }
 
@@ -198,7 +197,7 @@ impl Endpoints<Fluxis> for Client {
             .await
     }
 
-    fn deliveries(&self, id: &EndpointId) -> Listing<DeliveryRecord> {
+    fn deliveries(&self, id: &EndpointId) -> Listing<LogEntry> {
         let id = Some(id.clone());
         self.delivery_log().only(move |record| record.webhook_id == id)
     }
@@ -252,7 +251,7 @@ impl EndpointInfo<Fluxis> for Endpoint {
     }
 }
 
-impl DeliveryInfo for DeliveryRecord {
+impl DeliveryInfo for LogEntry {
     fn event_type(&self) -> Option<&str> {
         self.event_type.as_ref().map(Events::as_str)
     }
@@ -270,9 +269,9 @@ impl DeliveryInfo for DeliveryRecord {
     }
 }
 
-impl fmt::Debug for DeliveryRecord {
+impl fmt::Debug for LogEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DeliveryRecord")
+        f.debug_struct("LogEntry")
             .field("id", &self.id)
             .field("webhook_id", &self.webhook_id)
             .field("response_status", &self.response_status)

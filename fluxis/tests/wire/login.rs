@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use fluxis::{Client, Clock, Endpoints, ErrorKind, Events, Timestamp};
+use fluxis::{Client, Endpoints, ErrorKind, Events, Timestamp, signature::Clock};
 use futures_util::{FutureExt, future::join_all};
 use serde_json::json;
 use wiremock::{Mock, matchers::header};

@@ -10,7 +10,7 @@ mod webhooks;
 
 use std::time::Duration;
 
-use fluxis::{Client, ClientBuilder, Clock, Retry};
+use fluxis::{Client, Retry, client::ClientBuilder, signature::Clock};
 use serde_json::{Value, json};
 use stub::Stub;
 use wiremock::ResponseTemplate;

@@ -4,8 +4,9 @@ use std::{
 };
 
 use fluxis::{
-    ErrorKind, PaymentStatus, Transaction, TransactionQuery, TransactionSort, TransactionStatus,
-    TransactionType,
+    ErrorKind,
+    client::{Transaction, TransactionQuery, TransactionSort, TransactionStatus, TransactionType},
+    event::PaymentStatus,
 };
 use serde_json::json;
 use wiremock::{Mock, Request, matchers::method};

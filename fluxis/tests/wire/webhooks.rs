@@ -1,4 +1,4 @@
-use fluxis::{DeliveryInfo, Endpoints, Ensured, ErrorKind, Events, Replace};
+use fluxis::{Endpoints, Ensured, ErrorKind, Events, Replace, client::DeliveryInfo};
 use serde_json::{Value, json};
 
 use crate::{AUTH, CREATE, HOOK, LIST, NOW, builder, page, start, stub::text, success};

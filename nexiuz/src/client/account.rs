@@ -6,7 +6,7 @@ use webhook_core::{
 };
 
 use super::{Client, EndpointId};
-use crate::{Created, EndpointInfo, Endpoints, Error, ErrorKind, Nexiuz, async_trait};
+use crate::{Created, Endpoints, Error, ErrorKind, Nexiuz, async_trait, client::EndpointInfo};
 
 webhook_core::register_account!(Client, "NEXIUZ_API_TOKEN");
 

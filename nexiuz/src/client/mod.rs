@@ -7,13 +7,14 @@ mod model;
 mod statement;
 
 pub use model::{
-    AccountId, DeliveryId, DeliveryRecord, DeliveryStatus, Direction, Endpoint, EndpointId, Events,
+    AccountId, DeliveryId, DeliveryStatus, Direction, Endpoint, EndpointId, Events, LogEntry,
     Transaction, TransactionId,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use statement::{StatementJob, StatementRow, StatementRows};
+pub use webhook_core::client::ProbeReport;
 use webhook_core::{
     client::{self, Api, Bearer, Credential, Transport, optional_variable, required_variable},
     http::Method,
@@ -21,9 +22,10 @@ use webhook_core::{
 };
 
 use crate::{
-    ClientBuilder, Created, Cursor, Endpoints, Error, ErrorKind, Listing, Nexiuz, Page,
-    ProbeReport, RawJson, Request, Secret, async_trait,
+    Created, Cursor, Endpoints, Error, ErrorKind, Listing, Nexiuz, RawJson, Secret, async_trait,
 };
+
+webhook_core::provider_api!(crate::Nexiuz, mod client);
 
 const STATEMENT_PAGE_SIZE: u32 = 50;
 
@@ -31,7 +33,7 @@ impl Api for Nexiuz {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type DeliveryRecord = DeliveryRecord;
+    type LogEntry = LogEntry;
 
     const REFUSES_REPEATED_URL: bool = true;
 
@@ -92,7 +94,7 @@ impl Client {
         &self,
         id: &EndpointId,
         after: Option<Cursor>,
-    ) -> Result<Page<DeliveryRecord>, Error> {
+    ) -> Result<Page<LogEntry>, Error> {
         page(
             self.endpoints_route("list deliveries", Method::GET).segment(id).path("deliveries"),
             after,
@@ -128,7 +130,7 @@ impl Client {
 
     /// Listed in full, because retrying changes the list under its cursor.
     async fn failed_deliveries(&self, id: &EndpointId) -> Result<Vec<DeliveryId>, Error> {
-        let is_failed = |record: &DeliveryRecord| record.status == Some(DeliveryStatus::Failed);
+        let is_failed = |record: &LogEntry| record.status == Some(DeliveryStatus::Failed);
         let failed = self.deliveries(id).only(is_failed).to_vec().await?;
         let mut seen = std::collections::HashSet::new();
         Ok(failed
@@ -207,7 +209,7 @@ impl Endpoints<Nexiuz> for Client {
         self.endpoints_route("delete endpoint", Method::DELETE).segment(id).send_only().await
     }
 
-    fn deliveries(&self, id: &EndpointId) -> Listing<DeliveryRecord> {
+    fn deliveries(&self, id: &EndpointId) -> Listing<LogEntry> {
         let context = (self.clone(), id.clone());
         Listing::new(&context, None, async |(client, id), after| {
             client.deliveries_page(&id, after).await

@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use webhook_core::{id, json::field, open_enum};
 
-use crate::{Decimal, DeliveryInfo, EndpointInfo, EventId, EventType, Nexiuz, Status, Timestamp};
+use crate::{
+    Decimal, EventType, Nexiuz, Status, Timestamp,
+    client::{DeliveryInfo, EndpointInfo},
+    event::EventId,
+};
 
 id! {
     /// The id of a webhook endpoint.
@@ -76,7 +80,7 @@ pub struct Endpoint {
 /// is `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
-pub struct DeliveryRecord {
+pub struct LogEntry {
     /// The delivery's id, by which it is retried.
     pub id: DeliveryId,
     /// The event's id.
@@ -139,7 +143,7 @@ impl EndpointInfo<Nexiuz> for Endpoint {
     }
 }
 
-impl DeliveryInfo for DeliveryRecord {
+impl DeliveryInfo for LogEntry {
     fn event_type(&self) -> Option<&str> {
         self.event_type.as_ref().map(EventType::as_str)
     }

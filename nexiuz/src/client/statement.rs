@@ -10,7 +10,7 @@ use webhook_core::{
 };
 
 use super::{Client, Transaction};
-use crate::{Listing, Nexiuz, ParseError, RawJson, Status, async_trait};
+use crate::{Listing, Nexiuz, RawJson, Status, async_trait, event::ParseError};
 
 /// How long a row that has not settled keeps the checkpoint from passing it.
 const MAY_CHANGE_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nexiuz::{DeliveryStatus, Endpoints, ErrorKind, Event, Secret, Verifier};
+use nexiuz::{Endpoints, ErrorKind, Event, Secret, Verifier, client::DeliveryStatus};
 use serde_json::json;
 
 use crate::{

@@ -12,12 +12,13 @@ use webhook_core::{
 };
 
 use super::{
-    Client, DeliveryRecord, Endpoint, EndpointId, Events, Undelivered, log::last_disabling,
+    Client, Endpoint, EndpointId, Events, LogEntry, Undelivered, log::last_disabling,
     unexpected_charge,
 };
 use crate::{
-    ChargeStatus, EndpointInfo, Endpoints, Error, ErrorKind, Novex, Page, RawJson, Replace,
-    Timestamp, async_trait,
+    Endpoints, Error, ErrorKind, Novex, RawJson, Replace, Timestamp, async_trait,
+    client::{EndpointInfo, Page},
+    event::ChargeStatus,
 };
 
 /// By Novex's table, an event is given up on after this long.
@@ -102,7 +103,7 @@ impl SignsOfGap {
     const DISABLED: &str = "disabled endpoints";
     const LAST_DISABLING: &str = "last disabling";
 
-    fn find(endpoints: &[Endpoint], log: &Page<DeliveryRecord>) -> Self {
+    fn find(endpoints: &[Endpoint], log: &Page<LogEntry>) -> Self {
         let (active, disabled): (Vec<_>, Vec<_>) = endpoints.iter().partition(|it| it.is_active());
         let mut ids: Vec<_> = disabled.iter().map(|endpoint| endpoint.id.as_str()).collect();
         ids.sort_unstable();
@@ -135,10 +136,7 @@ impl SignsOfGap {
     }
 }
 
-async fn note_undelivered(
-    round: &mut Round,
-    log: &Page<DeliveryRecord>,
-) -> Result<(), SourceError> {
+async fn note_undelivered(round: &mut Round, log: &Page<LogEntry>) -> Result<(), SourceError> {
     for event in Undelivered::find(log, |_| true).events {
         let event_type = event.event_type.as_ref().map_or("an event", |it| it.as_str());
         let charge = event.object_id.as_deref().filter(|_| event_type.starts_with("charge."));

@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::model::FAILURES_THAT_DISABLE;
-use crate::{DeliveryRecord, EventId, EventType, Page, Timestamp};
+use crate::{
+    EventType, Timestamp,
+    client::{LogEntry, Page},
+    event::EventId,
+};
 
 /// The events in the delivery log with no successful attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,10 +36,7 @@ pub struct UndeliveredEvent {
 }
 
 impl Undelivered {
-    pub(super) fn find(
-        log: &Page<DeliveryRecord>,
-        counts: impl Fn(&DeliveryRecord) -> bool,
-    ) -> Self {
+    pub(super) fn find(log: &Page<LogEntry>, counts: impl Fn(&LogEntry) -> bool) -> Self {
         let records = log.items.iter().filter(|record| counts(record));
         let delivered: HashSet<_> = records
             .clone()
@@ -70,12 +71,12 @@ impl Undelivered {
 
 /// The latest attempt that made as many failures in a row at one URL as disable an endpoint.
 pub(super) fn last_disabling<'a>(
-    log: impl IntoIterator<Item = &'a DeliveryRecord>,
-) -> Option<&'a DeliveryRecord> {
+    log: impl IntoIterator<Item = &'a LogEntry>,
+) -> Option<&'a LogEntry> {
     let mut in_order = Vec::from_iter(log);
     in_order.sort_by_key(|record| record.created_at);
     let mut failures = HashMap::new();
-    let disables = |record: &&DeliveryRecord| {
+    let disables = |record: &&LogEntry| {
         let in_a_row = failures.entry(record.url.clone()).or_insert(0);
         *in_a_row = if record.delivered { 0 } else { *in_a_row + 1 };
         *in_a_row > 0 && *in_a_row % FAILURES_THAT_DISABLE == 0

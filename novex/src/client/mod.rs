@@ -6,9 +6,10 @@ mod log;
 mod model;
 
 pub use log::{Undelivered, UndeliveredEvent};
-pub use model::{DeliveryRecord, Endpoint, EndpointId, Events};
+pub use model::{Endpoint, EndpointId, Events, LogEntry};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
+pub use webhook_core::client::ProbeReport;
 use webhook_core::{
     client::{
         self, Api, Bearer, Credential, RetirementEvidence, Transport, required_variable, same_url,
@@ -18,9 +19,11 @@ use webhook_core::{
 };
 
 use crate::{
-    Charge, ChargeId, ClientBuilder, Created, EndpointInfo, Endpoints, Error, ErrorKind, Listing,
-    Novex, Page, ProbeReport, RawJson, Replace, Request, Secret, async_trait,
+    Created, Endpoints, Error, ErrorKind, Listing, Novex, RawJson, Replace, Secret, async_trait,
+    event::{Charge, ChargeId},
 };
+
+webhook_core::provider_api!(crate::Novex, mod client);
 
 const BASE_URL: &str = "https://novexfinance.com.br/api/v1";
 
@@ -28,7 +31,7 @@ impl Api for Novex {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type DeliveryRecord = DeliveryRecord;
+    type LogEntry = LogEntry;
 
     const REFUSES_REPEATED_URL: bool = true;
 }
@@ -62,10 +65,7 @@ impl Client {
 
     /// The account's delivery log, an entry for each attempt. Check `has_more`: Novex publishes no
     /// paging parameter, so `query` is for any that you learn of.
-    pub async fn delivery_log_page(
-        &self,
-        query: &[(&str, &str)],
-    ) -> Result<Page<DeliveryRecord>, Error> {
+    pub async fn delivery_log_page(&self, query: &[(&str, &str)]) -> Result<Page<LogEntry>, Error> {
         let request =
             self.transport.request("list deliveries", Method::GET).path("webhook-deliveries");
         page(query.iter().fold(request, |request, (name, value)| request.query(name, value))).await
@@ -106,7 +106,7 @@ impl Client {
     /// As [`undelivered_events`](Self::undelivered_events), counting only deliveries to `urls`:
     /// for an account whose endpoints belong to several applications.
     pub async fn undelivered_events_at(&self, urls: &[&str]) -> Result<Undelivered, Error> {
-        let is_ours = |record: &DeliveryRecord| urls.iter().any(|url| same_url(url, &record.url));
+        let is_ours = |record: &LogEntry| urls.iter().any(|url| same_url(url, &record.url));
         Ok(Undelivered::find(&self.delivery_log_page(&[]).await?, is_ours))
     }
 
@@ -157,7 +157,7 @@ impl Endpoints<Novex> for Client {
     }
 
     /// Ends with an [`Incomplete`](ErrorKind::Incomplete) error if the log has more than one page.
-    fn deliveries(&self, id: &EndpointId) -> Listing<DeliveryRecord> {
+    fn deliveries(&self, id: &EndpointId) -> Listing<LogEntry> {
         Listing::new(&(self.clone(), id.clone()), None, async |(client, id), _| {
             let endpoint = client.endpoint(&id).await?;
             let mut page = client.delivery_log_page(&[]).await?;

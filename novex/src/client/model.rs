@@ -3,7 +3,11 @@
 use serde::Deserialize;
 use webhook_core::{client::same_url, id, json::field, open_enum};
 
-use crate::{DeliveryInfo, EndpointInfo, EventId, EventType, Novex, Timestamp};
+use crate::{
+    EventType, Novex, Timestamp,
+    client::{DeliveryInfo, EndpointInfo},
+    event::EventId,
+};
 
 pub(super) const FAILURES_THAT_DISABLE: u32 = 20;
 
@@ -50,7 +54,7 @@ pub struct Endpoint {
 /// One attempt to deliver one event to one URL.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
-pub struct DeliveryRecord {
+pub struct LogEntry {
     /// The event's id.
     pub event_id: EventId,
     /// The event's type.
@@ -75,7 +79,7 @@ pub struct DeliveryRecord {
     pub created_at: Option<Timestamp>,
 }
 
-impl DeliveryRecord {
+impl LogEntry {
     /// The log names only a URL, which an earlier endpoint with another secret may have had.
     pub(super) fn is_for(&self, endpoint: &Endpoint) -> bool {
         let is_older = self
@@ -109,7 +113,7 @@ impl EndpointInfo<Novex> for Endpoint {
     }
 }
 
-impl DeliveryInfo for DeliveryRecord {
+impl DeliveryInfo for LogEntry {
     fn event_type(&self) -> Option<&str> {
         self.event.as_ref().map(EventType::as_str)
     }

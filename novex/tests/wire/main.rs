@@ -23,8 +23,9 @@ const NOW: &str = "2026-08-10T12:00:00Z";
 async fn start() -> (Stub, novex::Client) {
     let stub = Stub::start().await;
     let builder = novex::Client::builder("nv_key").base_url(&stub.url("/api/v1"));
-    let builder =
-        builder.retry(novex::Retry::NEVER).clock(novex::Clock::fixed(NOW.parse().unwrap()));
+    let builder = builder
+        .retry(novex::Retry::NEVER)
+        .clock(novex::signature::Clock::fixed(NOW.parse().unwrap()));
     (stub, builder.build().unwrap())
 }
 

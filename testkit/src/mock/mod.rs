@@ -18,8 +18,8 @@ pub use endpoints::Registered;
 pub use faults::{Faults, Stall};
 use http::{Request, Response};
 use jiff::Timestamp;
-pub use outbox::Attempt;
-pub(crate) use outbox::{Delivery, Progress};
+pub use outbox::DeliveryAttempt;
+pub(crate) use outbox::{Outgoing, Progress};
 pub use server::EMIT_PATH;
 use webhook_core::{Clock, client::ClientBuilder};
 pub(crate) use world::Resource;
@@ -135,18 +135,18 @@ impl<P: Profile> Mock<P> {
 
     /// Makes an event happen, and delivers all that is due now. Gives the attempts made
     /// since the last call that gave any.
-    pub async fn emit(&self, event: Fixture<P>) -> Vec<Attempt> {
+    pub async fn emit(&self, event: Fixture<P>) -> Vec<DeliveryAttempt> {
         self.run(Some(Duration::ZERO), |world| _ = world.emit(event)).await
     }
 
     /// Moves the clock on, making each attempt as it falls due, and gives them as `emit` does.
     /// With zero, it waits for what an API call set off, such as a retry or a test.
-    pub async fn advance(&self, by: Duration) -> Vec<Attempt> {
+    pub async fn advance(&self, by: Duration) -> Vec<DeliveryAttempt> {
         self.run(Some(by), |_| {}).await
     }
 
     /// Moves the clock on until every delivery has succeeded or been given up.
-    pub async fn settle(&self) -> Vec<Attempt> {
+    pub async fn settle(&self) -> Vec<DeliveryAttempt> {
         self.run(None, |_| {}).await
     }
 
@@ -154,7 +154,7 @@ impl<P: Profile> Mock<P> {
         &self,
         duration: Option<Duration>,
         first: impl FnOnce(&mut World<P>),
-    ) -> Vec<Attempt> {
+    ) -> Vec<DeliveryAttempt> {
         self.courier.deliver(duration, first).await;
         self.world().outbox.take_unreported()
     }
@@ -194,7 +194,7 @@ impl<P: Profile> Mock<P> {
     }
 
     /// Every attempt so far, up to the latest 100,000.
-    pub fn attempts(&self) -> Vec<Attempt> {
+    pub fn attempts(&self) -> Vec<DeliveryAttempt> {
         self.world().outbox.attempts.iter().cloned().collect()
     }
 

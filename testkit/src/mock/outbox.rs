@@ -19,7 +19,7 @@ use crate::{Answer, Fixture, Profile, Signed, fixture::signer};
 /// One attempt to deliver one event to one endpoint.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Attempt {
+pub struct DeliveryAttempt {
     /// The event's name, as in [`Profile::EVENTS`].
     pub event: String,
     /// The payment or withdrawal that the event is about.
@@ -44,7 +44,7 @@ pub struct Attempt {
     pub(crate) delivery: u64,
 }
 
-impl fmt::Display for Attempt {
+impl fmt::Display for DeliveryAttempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { at, event, resource, url, number, answer, .. } = self;
         let [event, resource, url] = [event, resource, url].map(|text| text.escape_debug());
@@ -61,7 +61,7 @@ pub(crate) enum Progress {
 }
 
 /// One event on its way to one endpoint.
-pub(crate) struct Delivery<P> {
+pub(crate) struct Outgoing<P> {
     pub(crate) event: Arc<Fixture<P>>,
     pub(crate) endpoint: u64,
     pub(crate) progress: Progress,
@@ -72,8 +72,8 @@ pub(crate) struct Delivery<P> {
 }
 
 pub(crate) struct Outbox<P> {
-    pub(crate) deliveries: BTreeMap<u64, Delivery<P>>,
-    pub(crate) attempts: VecDeque<Attempt>,
+    pub(crate) deliveries: BTreeMap<u64, Outgoing<P>>,
+    pub(crate) attempts: VecDeque<DeliveryAttempt>,
     due: BTreeSet<(Timestamp, u64)>,
     unreported: usize,
 }
@@ -98,13 +98,13 @@ impl<P> Outbox<P> {
         pending.for_each(|delivery| delivery.progress = Progress::GivenUp);
     }
 
-    pub(super) fn take_unreported(&mut self) -> Vec<Attempt> {
+    pub(super) fn take_unreported(&mut self) -> Vec<DeliveryAttempt> {
         let first = self.attempts.len().saturating_sub(std::mem::take(&mut self.unreported));
         self.attempts.range(first..).cloned().collect()
     }
 
     /// The attempts, newest first, each with its delivery.
-    pub(crate) fn log(&self) -> impl Iterator<Item = (&Attempt, &Delivery<P>)> {
+    pub(crate) fn log(&self) -> impl Iterator<Item = (&DeliveryAttempt, &Outgoing<P>)> {
         self.attempts
             .iter()
             .rev()
@@ -123,7 +123,7 @@ pub(super) struct Dispatch {
 impl<P: Profile> World<P> {
     pub(crate) fn queue(&mut self, event: Arc<Fixture<P>>, endpoint: u64) {
         let (serial, faults) = (self.next_serial(), self.dice.roll_for_delivery());
-        let delivery = Delivery {
+        let delivery = Outgoing {
             event,
             endpoint,
             progress: Progress::Pending,
@@ -226,7 +226,7 @@ impl<P: Profile> World<P> {
 
         for (answer, attempt_serial) in answers.into_iter().zip(serials) {
             self.outbox.unreported += 1;
-            self.outbox.attempts.push_back(Attempt {
+            self.outbox.attempts.push_back(DeliveryAttempt {
                 event: P::event_name(&delivery.event).into(),
                 resource: delivery.event.resource_id().into(),
                 url: url.clone(),

@@ -12,7 +12,7 @@
 
 use std::time::Duration;
 
-use ::nexiuz::{Client, ClientBuilder, Nexiuz};
+use ::nexiuz::{Client, Nexiuz, client::ClientBuilder};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ use crate::{
     fixture::random_secret,
     json,
     mock::{
-        Call, Delivery, Endpoint, Progress, Reply, Resource, World, created, is_private, ok, refuse,
+        Call, Endpoint, Outgoing, Progress, Reply, Resource, World, created, is_private, ok, refuse,
     },
     profile::Layout,
 };
@@ -292,7 +292,7 @@ fn json_with_secret(endpoint: &Endpoint) -> Value {
     body
 }
 
-fn delivery_json(serial: u64, delivery: &Delivery<Nexiuz>) -> Value {
+fn delivery_json(serial: u64, delivery: &Outgoing<Nexiuz>) -> Value {
     json!({
         "id": format!("dlv_{serial}"),
         "event_id": delivery.event.get("id"),

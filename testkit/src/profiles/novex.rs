@@ -14,14 +14,14 @@
 
 use std::time::Duration;
 
-use ::novex::{Client, ClientBuilder, Novex};
+use ::novex::{Client, Novex, client::ClientBuilder};
 use jiff::{Timestamp, tz};
 use serde_json::{Value, json};
 
 use super::{minutes, short_id};
 use crate::{
-    Attempt, Profile, json,
-    mock::{Call, Delivery, Endpoint, Reply, World, created, ok, refuse},
+    DeliveryAttempt, Profile, json,
+    mock::{Call, Endpoint, Outgoing, Reply, World, created, ok, refuse},
     profile::Layout,
 };
 
@@ -237,7 +237,7 @@ fn endpoint_json(endpoint: &Endpoint) -> Value {
     })
 }
 
-fn attempt_json((attempt, delivery): (&Attempt, &Delivery<Novex>)) -> Value {
+fn attempt_json((attempt, delivery): (&DeliveryAttempt, &Outgoing<Novex>)) -> Value {
     json!({
         "object": "webhook_delivery",
         "event_id": delivery.event.get("id"),

@@ -134,7 +134,7 @@ async fn a_wrong_clock_key_or_scheme_is_explained() {
     };
     let (body, bare) = (BODY.as_bytes(), &NOVEX[6..]);
     let decoded = base64::Engine::decode(&base64::engine::general_purpose::STANDARD, bare).unwrap();
-    let canonical = fluxis::CanonicalForm::Node.canonicalize(body).unwrap();
+    let canonical = fluxis::signature::CanonicalForm::Node.canonicalize(body).unwrap();
     let cases = [
         (header(NOVEX.as_bytes(), "1786120000", body), "clock skew"),
         (header(NOVEX.as_bytes(), "1786124102000", body), "the timestamp is in milliseconds"),

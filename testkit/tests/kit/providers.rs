@@ -1,6 +1,6 @@
 //! What is particular to each provider's mock.
 
-use fluxis::{CanonicalForm, PaymentStatus, TransactionQuery};
+use fluxis::{client::TransactionQuery, event::PaymentStatus, signature::CanonicalForm};
 use testkit::{fluxis as fx, nexiuz as nx, novex as nv};
 use webhook_core::client::{Endpoints, Ensured, ErrorKind};
 
@@ -41,7 +41,7 @@ async fn nexiuz_fails_after_eight_attempts_and_takes_manual_retries() {
     let log = mock.client().deliveries(&created.id).to_vec().await.unwrap();
     let endings: Vec<_> =
         log.into_iter().map(|record| (record.status.unwrap(), record.attempts.unwrap())).collect();
-    assert_eq!(endings, vec![(nexiuz::DeliveryStatus::Failed, 8); 5]);
+    assert_eq!(endings, vec![(nexiuz::client::DeliveryStatus::Failed, 8); 5]);
 
     mock.deliver_into(taken.app(&[&created.secret]));
     let retried = mock.client().retry_failed_deliveries(&created.id).await.unwrap();
@@ -55,8 +55,10 @@ async fn nexiuz_fails_after_eight_attempts_and_takes_manual_retries() {
 #[tokio::test]
 async fn fluxis_tokens_expire_and_can_be_revoked() {
     let mock = fx::Mock::start().await;
-    let (client, on_real_time) =
-        (mock.client(), mock.client_with(|builder| builder.clock(fluxis::Clock::default())));
+    let (client, on_real_time) = (
+        mock.client(),
+        mock.client_with(|builder| builder.clock(fluxis::signature::Clock::default())),
+    );
     let logins_after = async |client: &fluxis::Client| {
         client.endpoints().to_vec().await.map(|_| mock.logins()).unwrap()
     };

@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode};
-use testkit::{Attempt, Profile};
+use testkit::{DeliveryAttempt, Profile};
 use webhook_core::{Secret, receiver::Verified, signature::Verifier};
 
 pub(crate) const URL: &str = "https://shop.example/webhooks";
@@ -49,6 +49,6 @@ pub(crate) async fn serve(app: Router) -> String {
     url
 }
 
-pub(crate) fn delivered(attempts: &[Attempt]) -> Vec<bool> {
+pub(crate) fn delivered(attempts: &[DeliveryAttempt]) -> Vec<bool> {
     attempts.iter().map(|attempt| attempt.is_delivered).collect()
 }

@@ -22,7 +22,7 @@ pub trait Api: Provider {
     /// A registered endpoint.
     type Endpoint: EndpointInfo<Self> + Clone + Debug + DeserializeOwned + Send + Sync + 'static;
     /// An entry of the delivery log.
-    type DeliveryRecord: DeliveryInfo + Debug + Send + 'static;
+    type LogEntry: DeliveryInfo + Debug + Send + 'static;
 
     /// Whether an endpoint takes one kind of event, so that a URL has one endpoint for each kind.
     const ENDPOINT_PER_EVENT_KIND: bool = false;

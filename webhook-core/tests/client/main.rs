@@ -26,7 +26,7 @@ const CREATE: &str = "POST /webhooks";
 const QUICK: Retry =
     Retry { attempts: 3, first_delay: Duration::from_millis(1), budget: Duration::from_secs(20) };
 
-fn novex_builder(base_url: &str) -> novex::ClientBuilder {
+fn novex_builder(base_url: &str) -> novex::client::ClientBuilder {
     novex::Client::builder(TOKEN).base_url(base_url).retry(QUICK)
 }
 

@@ -124,6 +124,8 @@ async fn a_stalled_store_sheds_what_it_cannot_queue() {
     let shed = replies.find_map(|reply| reply).expect("the queue is bounded");
     assert!(matches!(
         shed,
-        novex::Reply::Rejected(novex::Rejection::Unavailable(novex::inbox::InboxError::Overloaded))
+        novex::receiver::Reply::Rejected(novex::receiver::Rejection::Unavailable(
+            novex::inbox::InboxError::Overloaded
+        ))
     ));
 }

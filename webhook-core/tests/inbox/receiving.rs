@@ -95,7 +95,7 @@ async fn an_unparsable_event_is_kept_with_its_reason_and_bytes(db: Db) {
         [Stored::SetAside, Stored::Duplicate]
     );
     let not_text = b"\xff\0\xfe";
-    let headers = novex::Signer::new(nv::SECRET)
+    let headers = novex::signature::Signer::new(nv::SECRET)
         .unwrap()
         .sign("", novex::Timestamp::now(), not_text)
         .unwrap();

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, future::ready};
 
-use novex::{Fact, HandlerError, Job, Novex, Payment, Report};
+use novex::{
+    HandlerError, Job, Novex, Payment,
+    payment::{Fact, Report},
+};
 use testkit::{fluxis as fx, nexiuz as nx, novex as nv};
 use webhook_core::inbox::{State, Stored};
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use fluxis::{CatchUp, Error, Fluxis, Retry, async_trait};
+use fluxis::{Error, Fluxis, Retry, async_trait, source::CatchUp};
 use testkit::{fluxis as fx, serde_json::json};
 use webhook_core::{
     inbox::{Feed, ProblemKind, Reader, State, Stored},
@@ -76,7 +76,7 @@ impl Spy {
     }
 }
 
-fn watch(id: &str) -> fluxis::Watch {
+fn watch(id: &str) -> fluxis::payment::Watch {
     fluxis::watch(fx::POINT_OF_SALE_ID, id)
 }
 

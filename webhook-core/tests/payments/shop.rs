@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use novex::{CatchUp, Clock, HandlerError, Inbox, Payment, Timestamp, Worker};
+use novex::{HandlerError, Inbox, Payment, Timestamp, Worker, signature::Clock, source::CatchUp};
 use testkit::{Faults, Fixture, Mock, Profile, novex as nv};
 use webhook_core::{
     inbox::{ProblemKind, Retention},

@@ -1,6 +1,11 @@
 //! Catching up at Nexiuz: failed deliveries, and the statement.
 
-use nexiuz::{CatchUp, Fact, Inbox, Nexiuz, Report, Retry, StatementJob, Status};
+use nexiuz::{
+    Inbox, Nexiuz, Retry, Status,
+    client::StatementJob,
+    payment::{Fact, Report},
+    source::CatchUp,
+};
 use testkit::{
     nexiuz::{Mock, pix_settled},
     serde_json::json,

@@ -3,7 +3,10 @@
 use std::{future::ready, time::Duration};
 
 use fluxis::Fluxis;
-use novex::{Centavos, Decimal, Endpoints, Fact, HandlerError, Payment, Watch};
+use novex::{
+    Centavos, Decimal, Endpoints, HandlerError, Payment,
+    payment::{Fact, Watch},
+};
 use testkit::{fluxis as fx, nexiuz as nx};
 use webhook_core::inbox::{Reason, State};
 
@@ -64,7 +67,10 @@ async fn a_short_amount_is_underpaid_and_never_paid(db: Db) {
 
     db.inbox.watch(nexiuz::watch("pix").amount(Decimal::new(130, 0))).await.unwrap();
     db.deliver(&nx::pix_settled().resource("pix")).await;
-    db.inbox.report(nexiuz::Report::new("pix", Fact::Paid).amount(Decimal::TEN)).await.unwrap();
+    db.inbox
+        .report(nexiuz::payment::Report::new("pix", Fact::Paid).amount(Decimal::TEN))
+        .await
+        .unwrap();
     assert_eq!(db.changes("pix").await, ["underpaid"]);
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use axum::{Router, body::Body, routing::post};
-use fluxis::{Clock, Inbox, Receiver, Timestamp, Verified, Verifier};
+use fluxis::{Inbox, Receiver, Timestamp, Verified, Verifier, signature::Clock};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use testkit::{
     Signed,

@@ -1,6 +1,6 @@
 //! Nexiuz's `TEST` events reach a handler only in a sandbox.
 
-use nexiuz::{Inbox, Receiver, Reply, Verifier, inbox::Stored};
+use nexiuz::{Inbox, Receiver, Verifier, inbox::Stored, receiver::Reply};
 use testkit::nexiuz::{Fixture, SECRET, pix_settled};
 
 use crate::log;

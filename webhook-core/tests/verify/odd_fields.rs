@@ -108,7 +108,7 @@ fn at_novex() {
     ]);
 }
 
-fn charge_with(path: &str, json: &str) -> Result<novex::Charge, novex::ParseError> {
+fn charge_with(path: &str, json: &str) -> Result<novex::event::Charge, novex::event::ParseError> {
     let body = body_with(&Fixture::<Novex>::paid().reference("order-1"), path, json);
     Ok(Novex::parse(&body)?.charge().unwrap().clone())
 }

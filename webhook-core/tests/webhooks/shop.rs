@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use testkit::{Attempt, Fixture, Mock, Profile, Registered, Signed};
+use testkit::{DeliveryAttempt, Fixture, Mock, Profile, Registered, Signed};
 use webhook_core::{
     Clock,
     inbox::{Inbox, Payment, ProblemKind, Watch, Worker},
@@ -102,11 +102,11 @@ impl<'a, P: Served> Shop<'a, P> {
     }
 
     /// A customer pays for a watched order.
-    pub(crate) async fn pay(&self) -> Vec<Attempt> {
+    pub(crate) async fn pay(&self) -> Vec<DeliveryAttempt> {
         self.pay_as(P::NAME, Fixture::paid()).await
     }
 
-    pub(crate) async fn pay_as(&self, source: &str, event: Fixture<P>) -> Vec<Attempt> {
+    pub(crate) async fn pay_as(&self, source: &str, event: Fixture<P>) -> Vec<DeliveryAttempt> {
         let id = event.resource_id().to_owned();
         let watch = Watch::<P>::of(&id, Some(testkit::fluxis::POINT_OF_SALE_ID));
         self.db.inbox.watch(watch.source(source).expires_in(10_000 * HOUR)).await.unwrap();
@@ -202,7 +202,7 @@ pub(crate) async fn post_slowly(
 }
 
 #[track_caller]
-pub(crate) fn assert_delivered(attempts: &[Attempt], endpoints: usize) {
+pub(crate) fn assert_delivered(attempts: &[DeliveryAttempt], endpoints: usize) {
     let outcomes: Vec<_> = attempts.iter().map(|attempt| attempt.is_delivered).collect();
     assert_eq!(outcomes, vec![true; endpoints], "{attempts:#?}");
 }

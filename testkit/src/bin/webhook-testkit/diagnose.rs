@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
-use fluxis::{CanonicalForm, Fluxis};
+use fluxis::{Fluxis, signature::CanonicalForm};
 use nexiuz::Nexiuz;
 use novex::Novex;
 use testkit::{__private::rank, Profile};

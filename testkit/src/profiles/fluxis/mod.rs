@@ -18,7 +18,7 @@ mod routes;
 
 use std::{borrow::Cow, time::Duration};
 
-use ::fluxis::{CanonicalForm, Client, ClientBuilder, Fluxis};
+use ::fluxis::{Client, Fluxis, client::ClientBuilder, signature::CanonicalForm};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
