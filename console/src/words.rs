@@ -48,8 +48,13 @@ pub(crate) fn span(duration: Duration) -> String {
     }
 }
 
+/// How long it has been since `time`.
+pub(crate) fn age(time: Timestamp) -> String {
+    span(Timestamp::now().duration_since(time).try_into().unwrap_or_default())
+}
+
 pub(crate) fn ago(time: Timestamp) -> String {
-    format!("{} ago", span(Timestamp::now().duration_since(time).try_into().unwrap_or_default()))
+    format!("{} ago", age(time))
 }
 
 fn when_due(time: Timestamp) -> String {
@@ -195,8 +200,13 @@ pub(crate) fn verdict(story: &Story) -> (String, Tone) {
     }
 }
 
-pub(crate) const MENTION: &str =
-    "The text is only mentioned in a body: check that this is the payment you mean.";
+/// What to bear in mind when reading a story.
+pub(crate) fn caveats(story: &Story) -> impl Iterator<Item = &'static str> {
+    let mention = "The text is only mentioned in a body: check that this is the payment you mean.";
+    let partial = "There are too many events to tell, so some may be left out.";
+    story.is_mention.then_some(mention).into_iter().chain(story.is_partial.then_some(partial))
+}
+
 pub(crate) const NOT_FOUND: &str = "No payment, watch or event has this id, reference or key, and no unfinished or recent body mentions it.";
 pub(crate) const PURGED: &str = "Its body has been purged.";
 
@@ -228,7 +238,9 @@ pub(crate) fn timeline(story: &Story) -> Vec<Step> {
 pub(crate) fn lookups(watch: &WatchInfo) -> Option<String> {
     let made = (watch.lookups > 0)
         .then(|| format!("Catching up has checked it {}.", counted(watch.lookups.into(), "time")));
-    let next = watch.next_lookup_at.map(|time| format!("Its next check {}.", when_due(time)));
+    let next = watch
+        .next_lookup_at
+        .map(|time| format!("Its next check with the provider {}.", when_due(time)));
     let failed = watch.last_error.as_ref().map(|error| format!("The last lookup failed: {error}"));
     [made, next, failed].into_iter().flatten().reduce(|all, more| format!("{all} {more}"))
 }
@@ -242,6 +254,7 @@ pub(crate) fn deed(done: &AuditEntry) -> String {
         "discard" => "discarded",
         "reveal" => "revealed the body of",
         "retry_now" => "hastened retries",
+        "forget_store_key" => "dropped every stored secret",
         "pause" => "paused",
         "resume" => "resumed",
         "rotate" => "asked to rotate",

@@ -51,7 +51,7 @@ pub(super) fn story(story: &Story) -> Markup {
                 @if let Some(reference) = &story.reference { "Reference " strong { (safe(reference)) } " · " }
                 (source_link(&story.provider, &story.source))
             }
-            @if story.is_mention { p.quiet { (words::MENTION) } }
+            @for caveat in words::caveats(story) { p.quiet { (caveat) } }
             ol.timeline {
                 @for step in words::timeline(story) {
                     li.(class(step.tone)) {
@@ -63,7 +63,7 @@ pub(super) fn story(story: &Story) -> Markup {
                 }
             }
             @if let Some(lookups) = story.watch.as_ref().and_then(words::lookups) { p.quiet { (safe(&lookups)) } }
-            @if !story.obstacles.is_empty() { (problems(story.obstacles.iter())) }
+            (problems(story.obstacles.iter(), "find"))
             @if let Some(event) = story.stuck() {
                 p.actions { (repair_links(words::repairs(event), &[("id", &event.id.to_string())], &format!("event {}", event.id))) }
             }

@@ -1,7 +1,7 @@
 //! Nexiuz's `TEST` events reach a handler only in a sandbox.
 
 use axum::{Router, routing::post};
-use nexiuz::{Inbox, Receiver, Reply, Verified, Verifier, inbox::Stored};
+use nexiuz::{Inbox, Receiver, Verified, Verifier, inbox::Stored, receiver::Reply};
 use testkit::nexiuz::{Fixture, SECRET, pix_settled};
 use tower::ServiceExt;
 
