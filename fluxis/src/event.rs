@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use webhook_core::{
-    Provider,
+use webhook_core::provider::{
+    Fact, Provider,
     http::StatusCode,
     id,
     json::{self, Lenient, RawJson, field},
     open_enum,
-    payment::Fact,
 };
 
 use crate::Fluxis;

@@ -11,7 +11,7 @@ pub mod signature;
 pub use client::{Client, EndpointId, Events};
 pub use event::Event;
 #[cfg(feature = "__client")]
-pub use webhook_core::client::Replace;
+pub use webhook_core::provider::Replace;
 
 /// Fluxis, as the type parameter of code that is generic over providers.
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use webhook_core::{
-    http::HeaderName,
-    signature::{Claim, Key, Scheme, Tag, required_header, split},
-};
+use webhook_core::provider::{Claim, Key, Scheme, Tag, http::HeaderName, required_header, split};
 
 use crate::Fluxis;
 pub use crate::canonical::CanonicalForm;

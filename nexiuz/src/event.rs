@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, de::DeserializeOwned};
-use webhook_core::{
-    Provider, id,
+use webhook_core::provider::{
+    Fact, Provider, id,
     json::{self, RawJson, field},
     open_enum,
-    payment::Fact,
 };
 
 use crate::{Decimal, Nexiuz, Timestamp};

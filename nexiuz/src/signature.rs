@@ -7,9 +7,8 @@ use base64::{
     },
 };
 use secrecy::zeroize::Zeroizing;
-use webhook_core::{
-    http::HeaderName,
-    signature::{Claim, Key, Scheme, Tag, after_prefix, required_header, split},
+use webhook_core::provider::{
+    Claim, Key, Scheme, Tag, after_prefix, http::HeaderName, required_header, split,
 };
 
 use crate::Nexiuz;

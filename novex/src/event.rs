@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use webhook_core::{
-    Provider, id,
+use webhook_core::provider::{
+    Fact, Provider, id,
     json::{self, Lenient, RawJson, field},
     open_enum,
-    payment::Fact,
 };
 
 use crate::{Novex, Timestamp, fields::Fields};

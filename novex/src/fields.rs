@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
-use webhook_core::json::{self, Lenient, ParseError, RawJson, field};
+use webhook_core::provider::json::{self, Lenient, ParseError, RawJson, field};
 
 use crate::{
     Centavos, Timestamp,

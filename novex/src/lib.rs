@@ -13,7 +13,7 @@ pub mod signature;
 pub use client::{Client, EndpointId, Events, Undelivered, probe};
 pub use event::{Centavos, Event, EventType};
 #[cfg(feature = "__client")]
-pub use webhook_core::client::Replace;
+pub use webhook_core::provider::Replace;
 
 /// Novex, as the type parameter of code that is generic over providers.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
-use webhook_core::json::{self, ParseError, RawJson};
+use webhook_core::provider::json::{self, ParseError, RawJson};
 
 /// What you attached to a charge. It is parsed on demand, and `Debug` hides it.
 #[derive(Clone, Default)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use webhook_core::{id, json::field, open_enum};
+use webhook_core::provider::{id, json::field, open_enum};
 
 use crate::{Decimal, Timestamp, event::Metadata};
 

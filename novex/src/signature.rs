@@ -1,8 +1,7 @@
 //! Novex's scheme: `t=<timestamp>,v1=<hex>` over `<timestamp>.<raw body>`.
 
-use webhook_core::{
-    http::HeaderName,
-    signature::{Claim, Key, Scheme, Tag, after_prefix, sole_value, split},
+use webhook_core::provider::{
+    Claim, Key, Scheme, Tag, after_prefix, http::HeaderName, sole_value, split,
 };
 
 use crate::Novex;

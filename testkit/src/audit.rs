@@ -59,7 +59,8 @@ pub struct Case {
 }
 
 impl Case {
-    pub(crate) fn accepts(
+    /// A delivery that must be accepted: the check's name, what was sent, and how to mend a failure.
+    pub fn accepts(
         name: &'static str,
         sent: &'static str,
         delivery: Signed,

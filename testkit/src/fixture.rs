@@ -16,7 +16,8 @@ const WRONG_TIME: SignedDuration = SignedDuration::from_hours(1);
 /// A clone is the same event, so signing it twice makes a duplicate delivery.
 #[must_use]
 pub struct Fixture<P> {
-    pub(crate) json: Value,
+    /// The body.
+    pub json: Value,
     pub(crate) delivery_id: String,
     /// Otherwise a mock stamps the event with its own clock.
     pub(crate) has_fixed_time: bool,
@@ -67,7 +68,8 @@ impl<P: Profile> Fixture<P> {
         Self::from_json(P::sample(name, serial), serial)
     }
 
-    pub(crate) fn from_json(json: Value, serial: u128) -> Self {
+    /// An event with this body. `serial` makes its delivery's id.
+    pub fn from_json(json: Value, serial: u128) -> Self {
         Self {
             json,
             delivery_id: format!("msg_{serial:032x}"),
@@ -148,7 +150,8 @@ impl<P: Profile> Fixture<P> {
         json::text(&self.json, P::FIELDS.resource)
     }
 
-    pub(crate) fn event_type(&self) -> &str {
+    /// The provider's name for its type.
+    pub fn event_type(&self) -> &str {
         json::text(&self.json, P::FIELDS.event_type)
     }
 
@@ -212,7 +215,7 @@ impl<P: Profile> Fixture<P> {
 
     /// Signs `body`, which is this event in any spelling.
     #[track_caller]
-    pub(crate) fn sign(&self, secrets: &[&str], time: Timestamp, body: String) -> Signed {
+    pub fn sign(&self, secrets: &[&str], time: Timestamp, body: String) -> Signed {
         self.sign_attempt(&signer(secrets), &P::State::default(), time, body, 1)
     }
 
@@ -245,7 +248,8 @@ pub(crate) fn signer<P: Profile>(secrets: &[&str]) -> Signer<P> {
         .unwrap_or_else(|error| panic!("{error}"))
 }
 
-pub(crate) fn random_secret<P: Profile>() -> String {
+/// A new valid secret.
+pub fn random_secret<P: Profile>() -> String {
     P::make_secret(std::array::from_fn(|_| fastrand::u8(..)))
 }
 

@@ -10,7 +10,7 @@ mod fixture;
 mod json;
 mod mock;
 mod order;
-mod profile;
+pub mod profile;
 mod profiles;
 mod signed;
 pub mod strategy;

@@ -1,11 +1,12 @@
 //! What the `nexiuz`, `fluxis` and `novex` crates share. An application depends on one of those,
 //! which re-exports all that it needs from here.
 //!
-//! Depend on this crate to write code that is generic over providers, or to add one.
+//! Depend on this crate only to add a provider.
 //!
 //! | To | See |
 //! | --- | --- |
-//! | describe a provider | [`Provider`], [`signature::Scheme`], [`provider_api!`] |
+//! | add a provider | [`provider`] |
+//! | write code for any provider | [`generic`] |
 //! | verify and sign | [`signature`] |
 //! | read an event's JSON | [`json`], [`id!`], [`open_enum!`] |
 //! | call a provider's API | `client` (feature `client`, `rustls-ring` or `native-tls`) |
@@ -28,6 +29,7 @@ compile_error!(
 )]
 pub mod client;
 mod clock;
+mod event;
 pub mod generic;
 mod identity;
 #[cfg(feature = "__inbox")]
@@ -36,7 +38,7 @@ pub mod inbox;
 pub mod json;
 mod macros;
 pub mod payment;
-mod provider;
+pub mod provider;
 #[cfg(feature = "__receiver")]
 #[cfg_attr(docsrs, doc(cfg(any(feature = "axum", feature = "sqlite", feature = "postgres"))))]
 pub mod receiver;
@@ -51,14 +53,15 @@ mod text;
 pub mod webhooks;
 
 pub use clock::Clock;
+pub use event::{Provider, Summary};
 pub use identity::Identity;
 #[cfg(feature = "__receiver")]
 pub use metrics;
-pub use provider::{Provider, Summary};
 pub use secret::{Secret, SecretError};
 pub use stage::Stage;
 pub use {http, jiff, rust_decimal};
 
+/// What the macros expand to.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "__inbox")]

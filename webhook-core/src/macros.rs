@@ -1,4 +1,4 @@
-/// Declares a distinct string id.
+/// Declares a distinct string id. With a database feature, sqlx binds and decodes it as text.
 #[macro_export]
 macro_rules! id {
     ($($(#[$meta:meta])* $name:ident;)+) => {$(
@@ -82,6 +82,8 @@ macro_rules! __text_impls {
         const _: () = {
             use $crate::__private::serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+            $crate::__sql_impls!($name as String, |text| text.as_str().to_owned(), Self::from);
+
             impl From<String> for $name {
                 fn from(text: String) -> Self {
                     text.as_str().into()
@@ -113,6 +115,62 @@ macro_rules! __text_impls {
             }
         };
     };
+}
+
+/// Has sqlx bind and decode a type as `$sql`.
+#[cfg(feature = "__inbox")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __sql_impls {
+    ($name:ident as $sql:ty, |$this:ident| $encode:expr, $decode:expr) => {
+        const _: () = {
+            use $crate::inbox::sqlx::{
+                Database, Decode, Encode, Type, encode::IsNull, error::BoxDynError,
+            };
+
+            impl<DB: Database> Type<DB> for $name
+            where
+                $sql: Type<DB>,
+            {
+                fn type_info() -> DB::TypeInfo {
+                    <$sql as Type<DB>>::type_info()
+                }
+
+                fn compatible(other: &DB::TypeInfo) -> bool {
+                    <$sql as Type<DB>>::compatible(other)
+                }
+            }
+
+            impl<'q, DB: Database> Encode<'q, DB> for $name
+            where
+                $sql: Encode<'q, DB>,
+            {
+                fn encode_by_ref(
+                    &self,
+                    buffer: &mut DB::ArgumentBuffer,
+                ) -> Result<IsNull, BoxDynError> {
+                    let $this = self;
+                    <$sql as Encode<'q, DB>>::encode($encode, buffer)
+                }
+            }
+
+            impl<'r, DB: Database> Decode<'r, DB> for $name
+            where
+                $sql: Decode<'r, DB>,
+            {
+                fn decode(value: DB::ValueRef<'r>) -> Result<Self, BoxDynError> {
+                    <$sql as Decode<'r, DB>>::decode(value).map($decode)
+                }
+            }
+        };
+    };
+}
+
+#[cfg(not(feature = "__inbox"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __sql_impls {
+    ($($any:tt)*) => {};
 }
 
 /// Gives a provider crate the names that all of them share, and its `Event` the serde impls.
@@ -258,6 +316,7 @@ macro_rules! provider_api {
 }
 
 /// Has `Webhooks::from_env` serve a provider through `$client::from_env` when `$variable` is set.
+#[cfg(all(feature = "__client", feature = "__inbox"))]
 #[macro_export]
 macro_rules! register_account {
     ($client:ty, $variable:literal) => {

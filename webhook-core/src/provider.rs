@@ -1,68 +1,53 @@
-use std::{fmt::Debug, time::Duration};
+//! All that a provider's crate implements, and all that it needs to do so.
+//!
+//! Implement these in order, on a marker type such as `enum Acme {}` or on your `Client`. A crate
+//! can stop after any row.
+//!
+//! | Implement | On | It says | It gives |
+//! | --- | --- | --- | --- |
+//! | [`Scheme`] | the marker | how a secret becomes a key, and where the headers keep a signature | `Signer` |
+//! | [`Provider`] | the marker | how an event is read, what tells it from others, and its [`Summary`] | `Verifier`, `Receiver`, `Worker` |
+//! | `Api` | the marker | the management API's types and conventions | a `Transport` |
+//! | `Endpoints` | the client | how to create, list and delete endpoints, and read their log | `ensure_endpoint` |
+//! | `Recovery` | the client | how to find what webhooks did not tell | `CatchUp` |
+//! | `Account` | the client | how a secret is rotated, and what limits an account has | `Webhooks` |
+//!
+//! The last four need a client feature, and the last two a database feature too. `Replace` is for
+//! a provider that cannot rotate a secret, and `Feed` for rows to handle that are not webhooks.
+//!
+//! - **Signatures** must fit HMAC-SHA256 over `[<id>.]<timestamp>.<content>`.
+//! - **Events** are read with [`json::parse_event`] and [`json::Lenient`] fields, so that an odd
+//!   optional field fails nothing. Declare ids with [`id!`], and statuses with [`open_enum!`].
+//! - **Payments** follow from stages: give each [`Stage`] its [`Fact`] with [`Stage::saying`], and
+//!   list all in [`Provider::STAGES`]. Their names and steps are stored, so they never change.
+//! - **The crate's names** come from [`provider_api!`], which also lets `on_payment` hear of the
+//!   provider. Add a `watch` function on `Watch::of`, and call `register_account!` so that
+//!   `Webhooks::from_env` finds the client.
 
-use rust_decimal::Decimal;
-
-use crate::{
-    Stage,
-    json::{Layout, ParseError},
-    signature::Scheme,
+#[cfg(feature = "__client")]
+pub use crate::client::{
+    Api, Attempt, Authenticator, Bearer, ClientBuilder, Created, Credential, Cursor, DeliveryInfo,
+    EndpointInfo, Endpoints, Error, ErrorKind, Listing, Page, ProbeReport, Replace, Request,
+    RetirementEvidence, Transport, Undecoded, async_trait, optional_variable, probe,
+    required_variable, same_url,
 };
-
-/// A payment provider. This one trait drives the verifier, the extractor and the inbox.
-pub trait Provider: Scheme {
-    /// The provider's events.
-    type Event: Debug + Send + Sync + 'static;
-
-    /// How it gives an amount.
-    type Amount: Into<Decimal>;
-
-    /// The name in lower case. The inbox stores it, so it never changes.
-    const NAME: &'static str;
-
-    /// How long the provider waits for an answer to a delivery.
-    const DEADLINE: Duration;
-
-    /// Every stage that [`summarize`](Self::summarize) gives, by which a stored one is known again.
-    const STAGES: &'static [Stage];
-
-    /// Where its events keep a payment's particulars, by which one that does not parse is found.
-    const LAYOUT: Layout;
-
-    /// Whether the provider takes an answer with this status as delivered.
-    fn is_delivered(status: http::StatusCode) -> bool {
-        status.is_success()
-    }
-
-    /// Reads an event from JSON that is already trusted.
-    fn parse(json: &str) -> Result<Self::Event, ParseError>;
-
-    /// What tells this event from others, from the signed delivery id or the signed body.
-    ///
-    /// It reads no more than it needs, so that an event which does not parse today has the key
-    /// that it will have after an upgrade.
-    fn event_key(delivery_id: Option<&str>, body: &[u8]) -> Option<String>;
-
-    /// What code that knows no provider needs to know about an event.
-    fn summarize(event: &Self::Event) -> Summary<'_>;
-}
-
-/// The facts that any provider's event has.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Summary<'a> {
-    /// The provider's name for the event's type.
-    pub event_type: &'a str,
-    /// The id of the payment or withdrawal that the event is about.
-    pub resource: Option<&'a str>,
-    /// The merchant's own reference, such as an order number.
-    pub reference: Option<&'a str>,
-    /// The exact amount, if the event gives one.
-    pub amount: Option<Decimal>,
-    /// How far along the resource is. `None` for an unknown type, which is never late.
-    pub stage: Option<Stage>,
-    /// Whether the provider marked the event as coming from its test environment.
-    pub is_test: bool,
-}
-
-pub(crate) fn parse_bytes<P: Provider>(body: &[u8]) -> Result<P::Event, ParseError> {
-    P::parse(str::from_utf8(body).map_err(|_| ParseError::NotUtf8)?)
-}
+pub use crate::{
+    Provider, SecretError, Stage, Summary, http, id, jiff, json, open_enum,
+    payment::Fact,
+    provider_api,
+    signature::{
+        AuthError, Claim, Headers, Key, Scheme, Tag, after_prefix, required_header, sole_value,
+        split,
+    },
+};
+#[cfg(all(feature = "__client", feature = "__inbox"))]
+pub use crate::{
+    inbox::Note,
+    register_account,
+    source::{Account, Recovery, Round, SourceError},
+};
+#[cfg(feature = "__inbox")]
+pub use crate::{
+    inbox::{AnyEvent, Feed, InboxError, Job, Reader, Stored, Watch},
+    receiver::Polled,
+};

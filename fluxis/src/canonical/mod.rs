@@ -4,7 +4,7 @@ mod writer;
 
 use std::cmp::Ordering;
 
-use webhook_core::signature::AuthError;
+use webhook_core::provider::AuthError;
 
 /// The two readings of Fluxis's "canonical JSON". They agree on ordinary payloads, and Fluxis does
 /// not say which its server signs, so a verifier accepts both.

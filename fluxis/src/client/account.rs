@@ -1,10 +1,6 @@
 //! Fluxis's part in catching up and in the care of endpoints.
 
-use webhook_core::{
-    inbox::{Feed, Reader},
-    receiver::Polled,
-    source::{Account, Recovery},
-};
+use webhook_core::provider::{Account, Feed, Polled, Reader, Recovery};
 
 use super::Client;
 use crate::{Error, ErrorKind, Fluxis, async_trait};

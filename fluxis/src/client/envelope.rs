@@ -4,8 +4,8 @@ use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use webhook_core::{
-    client::Undecoded,
+use webhook_core::provider::{
+    Undecoded,
     json::{self, ParseError, field},
 };
 

@@ -8,8 +8,8 @@ use futures_util::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use webhook_core::{
-    client::{Bearer, Credential, Transport},
+use webhook_core::provider::{
+    Bearer, Credential, Transport,
     http::{HeaderMap, Method},
     jiff::SignedDuration,
     json::field,

@@ -7,14 +7,15 @@ mod login;
 mod payments;
 mod webhooks;
 
+use std::time::Duration;
+
 pub use payments::{
     PaymentRequest, Transaction, TransactionId, TransactionQuery, TransactionSort,
     TransactionStatus, TransactionType,
 };
 use serde::de::DeserializeOwned;
-use webhook_core::{
-    client::{Api, Credential, Transport, Undecoded, optional_variable, required_variable},
-    http::Method,
+use webhook_core::provider::{
+    Api, Credential, Transport, Undecoded, http::Method, optional_variable, required_variable,
 };
 pub use webhooks::{DeliveryId, Endpoint, EndpointId, Events, LogEntry};
 
@@ -27,6 +28,9 @@ impl Api for Fluxis {
     type Events = Events;
     type Endpoint = Endpoint;
     type LogEntry = LogEntry;
+
+    // Assumed: Fluxis publishes no schedule.
+    const LONGEST_RETRYING: Duration = Duration::from_hours(30);
 
     const ENDPOINT_PER_EVENT_KIND: bool = true;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Deserializer};
-use webhook_core::{http::Method, id, json::field, open_enum};
+use webhook_core::provider::{http::Method, id, json::field, open_enum};
 
 use super::{Client, envelope};
 use crate::{
@@ -222,7 +222,7 @@ impl fmt::Debug for Transaction {
 }
 
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-impl webhook_core::receiver::Polled<crate::Fluxis> for PaymentRequest {
+impl webhook_core::provider::Polled<crate::Fluxis> for PaymentRequest {
     fn to_webhook_body(&self) -> String {
         let data = serde_json::json!({
             "notification_type": crate::event::PAYMENT_UPDATE,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde_json::json;
-use webhook_core::{client::RetirementEvidence, http::Method, id, json::field, open_enum};
+use webhook_core::provider::{RetirementEvidence, http::Method, id, json::field, open_enum};
 
 use super::{Client, envelope};
 use crate::{

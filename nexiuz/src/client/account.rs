@@ -1,9 +1,6 @@
 //! Nexiuz's part in catching up and in the care of endpoints.
 
-use webhook_core::{
-    inbox::{Feed, Reader},
-    source::{Account, Recovery, Round, SourceError},
-};
+use webhook_core::provider::{Account, Feed, Reader, Recovery, Round, SourceError};
 
 use super::{Client, EndpointId};
 use crate::{Created, Endpoints, Error, ErrorKind, Nexiuz, async_trait, client::EndpointInfo};

@@ -6,6 +6,8 @@ mod model;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod statement;
 
+use std::time::Duration;
+
 pub use model::{
     AccountId, DeliveryId, DeliveryStatus, Direction, Endpoint, EndpointId, Events, LogEntry,
     Transaction, TransactionId,
@@ -14,11 +16,12 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use statement::{StatementJob, StatementRow, StatementRows};
-pub use webhook_core::client::ProbeReport;
-use webhook_core::{
-    client::{self, Api, Bearer, Credential, Transport, optional_variable, required_variable},
+pub use webhook_core::provider::ProbeReport;
+use webhook_core::provider::{
+    self, Api, Bearer, Credential, Transport,
     http::Method,
     json::{self, field},
+    optional_variable, required_variable,
 };
 
 use crate::{
@@ -34,6 +37,9 @@ impl Api for Nexiuz {
     type Events = Events;
     type Endpoint = Endpoint;
     type LogEntry = LogEntry;
+
+    // Assumed: Nexiuz publishes no schedule.
+    const LONGEST_RETRYING: Duration = Duration::from_hours(30);
 
     const REFUSES_REPEATED_URL: bool = true;
 
@@ -240,7 +246,7 @@ async fn page<T: DeserializeOwned>(
 /// Tests your endpoint from this machine, since Nexiuz has no test delivery: posts a signed event
 /// of the type `webhook_sdk.probe`, which handlers see as [`Event::Unknown`](crate::Event::Unknown).
 pub async fn probe(url: &str, secret: &Secret) -> Result<ProbeReport, Error> {
-    client::probe(url, secret, |id, event_type, now| {
+    provider::probe(url, secret, |id, event_type, now| {
         json!({ "id": id, "type": event_type, "schema_version": 1, "timestamp": now, "data": { "object": {} } })
     })
     .await

@@ -2,11 +2,8 @@
 
 use std::{any::Any, time::Duration};
 
-use webhook_core::{
-    Provider, Summary,
-    inbox::{AnyEvent, Feed, Job, Reader, Stored},
-    json,
-    source::{Recovery, Round, SourceError},
+use webhook_core::provider::{
+    AnyEvent, Feed, Job, Provider, Reader, Recovery, Round, SourceError, Stored, Summary, json,
 };
 
 use super::{Client, Transaction};

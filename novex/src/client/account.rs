@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use webhook_core::{
-    Provider,
-    inbox::{Feed, Reader},
-    json::field,
-    source::{Account, Recovery, Round, SourceError},
+use webhook_core::provider::{
+    Account, Feed, Provider, Reader, Recovery, Round, SourceError, json::field,
 };
 
 use super::{

@@ -5,17 +5,16 @@ mod account;
 mod log;
 mod model;
 
+use std::time::Duration;
+
 pub use log::{Undelivered, UndeliveredEvent};
 pub use model::{Endpoint, EndpointId, Events, LogEntry};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
-pub use webhook_core::client::ProbeReport;
-use webhook_core::{
-    client::{
-        self, Api, Bearer, Credential, RetirementEvidence, Transport, required_variable, same_url,
-    },
-    http::Method,
-    json::field,
+pub use webhook_core::provider::ProbeReport;
+use webhook_core::provider::{
+    self, Api, Bearer, Credential, RetirementEvidence, Transport, http::Method, json::field,
+    required_variable, same_url,
 };
 
 use crate::{
@@ -32,6 +31,9 @@ impl Api for Novex {
     type Events = Events;
     type Endpoint = Endpoint;
     type LogEntry = LogEntry;
+
+    // Its text says about 30 hours, and its table about 8.6.
+    const LONGEST_RETRYING: Duration = Duration::from_hours(30);
 
     const REFUSES_REPEATED_URL: bool = true;
 }
@@ -215,7 +217,7 @@ async fn page<T: DeserializeOwned>(request: Request<'_>) -> Result<Page<T>, Erro
 /// Tests your endpoint from this machine, since Novex has no test delivery: posts a signed event
 /// of the type `webhook_sdk.probe`, which handlers see as [`Event::Unknown`](crate::Event::Unknown).
 pub async fn probe(url: &str, secret: &Secret) -> Result<ProbeReport, Error> {
-    client::probe(url, secret, |id, event_type, now| {
+    provider::probe(url, secret, |id, event_type, now| {
         json!({ "id": id, "object": "event", "type": event_type, "created_at": now, "data": {} })
     })
     .await

@@ -1,7 +1,7 @@
 //! What Novex's management API returns.
 
 use serde::Deserialize;
-use webhook_core::{client::same_url, id, json::field, open_enum};
+use webhook_core::provider::{id, json::field, open_enum, same_url};
 
 use crate::{
     EventType, Novex, Timestamp,

@@ -8,7 +8,7 @@ use webhook_core::client::is_loopback;
 use super::{Refusal, refuse};
 
 /// Providers take only HTTPS. The mock also takes HTTP to this machine.
-pub(crate) fn check_url(url: &str) -> Result<(), Refusal> {
+pub fn check_url(url: &str) -> Result<(), Refusal> {
     match Url::parse(url) {
         Ok(url) if url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url)) => {
             Ok(())
@@ -18,7 +18,7 @@ pub(crate) fn check_url(url: &str) -> Result<(), Refusal> {
 }
 
 /// Whether `url` names a private network other than this machine, as far as it shows without DNS.
-pub(crate) fn is_private(url: &str) -> bool {
+pub fn is_private(url: &str) -> bool {
     let url = Url::parse(url).ok().filter(|url| !is_loopback(url));
     url.as_ref().and_then(Url::host).is_some_and(|host| match host {
         Host::Ipv4(address) => is_private_address(address.into()),

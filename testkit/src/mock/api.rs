@@ -3,11 +3,12 @@
 use serde_json::Value;
 use wiremock::Request;
 
+/// A call to a mock's API.
 pub struct Call<'a> {
     request: &'a Request,
     segments: Vec<String>,
     /// `null` if there is none, or if it is not sent as JSON.
-    pub(crate) body: Value,
+    pub body: Value,
 }
 
 impl<'a> Call<'a> {
@@ -23,24 +24,28 @@ impl<'a> Call<'a> {
         call
     }
 
-    pub(crate) fn method(&self) -> &str {
+    /// The HTTP method.
+    pub fn method(&self) -> &str {
         self.request.method.as_str()
     }
 
-    pub(crate) fn path(&self) -> Vec<&str> {
+    /// The path's segments, decoded.
+    pub fn path(&self) -> Vec<&str> {
         self.segments.iter().map(String::as_str).collect()
     }
 
     /// Empty if it is absent.
-    pub(crate) fn header(&self, name: &str) -> &str {
+    pub fn header(&self, name: &str) -> &str {
         self.request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
-    pub(crate) fn bearer(&self) -> &str {
+    /// The bearer token, or an empty one.
+    pub fn bearer(&self) -> &str {
         self.header("authorization").strip_prefix("Bearer ").unwrap_or_default()
     }
 
-    pub(crate) fn query(&self, name: &str) -> Option<String> {
+    /// A query parameter.
+    pub fn query(&self, name: &str) -> Option<String> {
         self.request
             .url
             .query_pairs()
@@ -49,7 +54,7 @@ impl<'a> Call<'a> {
     }
 
     /// A query parameter that must be a positive number if it is there.
-    pub(crate) fn count(&self, name: &str) -> Result<Option<usize>, Refusal> {
+    pub fn count(&self, name: &str) -> Result<Option<usize>, Refusal> {
         match self.query(name).map(|text| text.parse()) {
             None => Ok(None),
             Some(Ok(count @ 1..)) => Ok(Some(count)),
@@ -58,32 +63,32 @@ impl<'a> Call<'a> {
     }
 
     /// A string in the body, or an empty one.
-    pub(crate) fn field(&self, name: &str) -> &str {
+    pub fn field(&self, name: &str) -> &str {
         self.body[name].as_str().unwrap_or_default()
     }
 }
 
 /// A status and a body. `null` is no body.
-pub(crate) type Reply = Result<(u16, Value), Refusal>;
+pub type Reply = Result<(u16, Value), Refusal>;
 
+/// An error answer, which the profile's `error_body` writes.
 pub struct Refusal {
     pub(super) status: u16,
     pub(super) code: &'static str,
     pub(super) message: &'static str,
 }
 
-pub(crate) fn ok(body: Value) -> Reply {
+/// Answers 200.
+pub fn ok(body: Value) -> Reply {
     Ok((200, body))
 }
 
-pub(crate) fn created(body: Value) -> Reply {
+/// Answers 201.
+pub fn created(body: Value) -> Reply {
     Ok((201, body))
 }
 
-pub(crate) fn refuse<T>(
-    status: u16,
-    code: &'static str,
-    message: &'static str,
-) -> Result<T, Refusal> {
+/// Answers with an error.
+pub fn refuse<T>(status: u16, code: &'static str, message: &'static str) -> Result<T, Refusal> {
     Err(Refusal { status, code, message })
 }

@@ -9,11 +9,7 @@ use std::{
 use futures_util::future::join;
 use jiff::Timestamp;
 
-use super::{
-    World,
-    faults::Duplicate,
-    outbox::{Dispatch, later},
-};
+use super::{World, dispatch::Dispatch, faults::Duplicate, outbox::later};
 use crate::{Answer, Profile, Target, TargetError, target::Sender};
 
 pub(super) struct Courier<P: Profile> {

@@ -3,6 +3,7 @@
 mod address;
 mod api;
 mod courier;
+mod dispatch;
 mod endpoints;
 mod faults;
 mod outbox;
@@ -11,19 +12,16 @@ mod world;
 
 use std::{fmt, net::TcpListener, sync::Arc, time::Duration};
 
-pub(crate) use self::address::{check_url, is_private};
-pub(crate) use api::{Call, Reply};
-pub(crate) use api::{Refusal, created, ok, refuse};
+pub use address::{check_url, is_private};
+pub use api::{Call, Refusal, Reply, created, ok, refuse};
 pub use endpoints::Registered;
 pub use faults::{Faults, Stall};
 use http::{Request, Response};
 use jiff::Timestamp;
-pub use outbox::DeliveryAttempt;
-pub(crate) use outbox::{Outgoing, Progress};
+pub use outbox::{DeliveryAttempt, Outbox, Outgoing, Progress};
 pub use server::EMIT_PATH;
 use webhook_core::{Clock, client::ClientBuilder};
-pub(crate) use world::Resource;
-pub(crate) use world::{Endpoint, World};
+pub use world::{Endpoint, Resource, World};
 
 use self::courier::Courier;
 use crate::{Fixture, Profile, Target};

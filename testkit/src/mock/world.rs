@@ -13,7 +13,7 @@ use super::{
     api::Refusal,
     check_url,
     faults::{Dice, Trap},
-    outbox::Outbox,
+    outbox::{HISTORY_LIMIT, Outbox, Outgoing, Progress},
     refuse,
 };
 use crate::{
@@ -21,18 +21,22 @@ use crate::{
     fixture::{UNKNOWN_TYPE, random_secret},
 };
 
-/// Each history keeps this many entries, so that a mock can run for days.
-pub(super) const HISTORY_LIMIT: usize = 100_000;
 const MAX_ENDPOINTS: usize = 10;
 
+/// All that a mock provider knows. A profile's routes read and change it.
 pub struct World<P: Profile> {
-    pub(crate) now: Timestamp,
-    pub(crate) endpoints: Vec<Endpoint>,
+    /// The virtual time.
+    pub now: Timestamp,
+    /// The endpoints of all accounts, oldest first.
+    pub endpoints: Vec<Endpoint>,
     /// Payments and withdrawals by serial, in the order in which they began.
-    pub(crate) resources: BTreeMap<u64, Resource<P>>,
-    pub(crate) outbox: Outbox<P>,
-    pub(crate) page_size: usize,
-    pub(crate) own: P::State,
+    pub resources: BTreeMap<u64, Resource<P>>,
+    /// The deliveries, and their attempts.
+    pub outbox: Outbox<P>,
+    /// The most entries that a page may hold.
+    pub page_size: usize,
+    /// What the profile keeps besides.
+    pub own: P::State,
     pub(super) retry_delays: Vec<Duration>,
     pub(super) dice: Dice,
     pub(super) trap: Option<Trap>,
@@ -41,27 +45,40 @@ pub struct World<P: Profile> {
     last_serial: u64,
 }
 
+/// A registered endpoint.
 pub struct Endpoint {
-    pub(crate) serial: u64,
-    pub(crate) url: String,
+    /// A number that nothing else in the mock has, to make its id from.
+    pub serial: u64,
+    /// Where deliveries go.
+    pub url: String,
     /// The provider's own JSON for the events that it takes.
-    pub(crate) filter: Value,
+    pub filter: Value,
     /// Whatever else the provider keeps about it.
-    pub(crate) details: Value,
-    pub(crate) secret: String,
+    pub details: Value,
+    /// The secret that signs them.
+    pub secret: String,
     /// After a rotation, the secret that also signs, and until when.
-    pub(crate) previous_secret: Option<(String, Timestamp)>,
-    pub(crate) is_active: bool,
-    pub(crate) created_at: Timestamp,
-    pub(crate) updated_at: Timestamp,
-    pub(crate) failures_in_a_row: u32,
-    pub(crate) last_status: Option<u16>,
+    pub previous_secret: Option<(String, Timestamp)>,
+    /// Whether it is sent events.
+    pub is_active: bool,
+    /// When it began.
+    pub created_at: Timestamp,
+    /// When it last changed.
+    pub updated_at: Timestamp,
+    /// How many attempts have failed since one succeeded.
+    pub failures_in_a_row: u32,
+    /// The status of its last answer.
+    pub last_status: Option<u16>,
 }
 
-pub(crate) struct Resource<P> {
-    pub(crate) latest: Arc<Fixture<P>>,
-    pub(crate) created_at: Timestamp,
-    pub(crate) updated_at: Timestamp,
+/// A payment or a withdrawal.
+pub struct Resource<P> {
+    /// Its latest event.
+    pub latest: Arc<Fixture<P>>,
+    /// When it began.
+    pub created_at: Timestamp,
+    /// When it last changed.
+    pub updated_at: Timestamp,
 }
 
 impl<P: Profile> World<P> {
@@ -83,7 +100,8 @@ impl<P: Profile> World<P> {
         }
     }
 
-    pub(crate) fn next_serial(&mut self) -> u64 {
+    /// A number that nothing else in the mock has.
+    pub fn next_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
     }
@@ -100,11 +118,8 @@ impl<P: Profile> World<P> {
         }
     }
 
-    pub(crate) fn add_endpoint(
-        &mut self,
-        url: &str,
-        filter: Value,
-    ) -> Result<&mut Endpoint, Refusal> {
+    /// Registers an endpoint with a new secret, if the URL is valid.
+    pub fn add_endpoint(&mut self, url: &str, filter: Value) -> Result<&mut Endpoint, Refusal> {
         check_url(url)?;
         let endpoint = Endpoint {
             serial: self.next_serial(),
@@ -124,7 +139,7 @@ impl<P: Profile> World<P> {
     }
 
     /// As [`add_endpoint`](Self::add_endpoint), for a provider that takes 10 and each URL once.
-    pub(crate) fn add_distinct_endpoint(
+    pub fn add_distinct_endpoint(
         &mut self,
         url: &str,
         filter: Value,
@@ -139,7 +154,7 @@ impl<P: Profile> World<P> {
     }
 
     /// The endpoint that `is_it` picks.
-    pub(crate) fn endpoint(
+    pub fn endpoint(
         &mut self,
         is_it: impl Fn(&Endpoint) -> bool,
     ) -> Result<&mut Endpoint, Refusal> {
@@ -149,13 +164,30 @@ impl<P: Profile> World<P> {
         }
     }
 
-    pub(crate) fn remove_endpoint(&mut self, serial: u64) {
+    /// Deletes an endpoint, and gives up what was due to it.
+    pub fn remove_endpoint(&mut self, serial: u64) {
         self.endpoints.retain(|endpoint| endpoint.serial != serial);
         self.outbox.give_up_on(serial);
     }
 
-    pub(crate) fn resource(&self, id: &str) -> Option<&Resource<P>> {
+    /// The payment or withdrawal with this id.
+    pub fn resource(&self, id: &str) -> Option<&Resource<P>> {
         self.resources.get(self.resource_serials.get(id)?)
+    }
+
+    /// Sends `event` to the endpoint with this serial, whatever events that takes.
+    pub fn queue(&mut self, event: Arc<Fixture<P>>, endpoint: u64) {
+        let serial = self.next_serial();
+        let delivery = Outgoing {
+            event,
+            endpoint,
+            progress: Progress::Pending,
+            attempts: 0,
+            last_status: None,
+            created_at: self.now,
+            faults: self.dice.roll_for_delivery(),
+        };
+        self.outbox.queue(serial, delivery);
     }
 
     /// Records the event and queues it for each endpoint that takes it. Gives their number.
@@ -173,7 +205,7 @@ impl<P: Profile> World<P> {
     }
 
     /// Has statements and polls show the event, without sending it.
-    pub(crate) fn record(&mut self, mut event: Fixture<P>) -> Arc<Fixture<P>> {
+    pub fn record(&mut self, mut event: Fixture<P>) -> Arc<Fixture<P>> {
         // The clock may stand still, but one resource's events must have times in their order.
         let known = self.resource(event.resource_id());
         let created_at = known.map_or(self.now, |known| known.created_at);

@@ -26,7 +26,7 @@ use crate::{
     mock::{
         Call, Endpoint, Outgoing, Progress, Reply, Resource, World, created, is_private, ok, refuse,
     },
-    profile::Layout,
+    profile::Fields,
 };
 
 profile_api!(Nexiuz {
@@ -39,7 +39,7 @@ pub const ACCOUNT_ID: &str = "acc_testkit";
 const API_TOKEN: &str = "testkit-nexiuz-token";
 const LONGEST_OVERLAP: Duration = minutes(24 * 60);
 
-#[doc(hidden)]
+/// What the mock keeps besides endpoints and deliveries.
 pub struct Settings {
     scopes: Vec<String>,
     overlap: Duration,
@@ -86,7 +86,7 @@ impl Profile for Nexiuz {
     const SECRET: &'static str = "whsec_dGVzdGtpdC1uZXhpdXotc2VjcmV0LTAx";
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "pix.settled";
-    const FIELDS: Layout = Layout {
+    const FIELDS: Fields = Fields {
         event_type: "type",
         resource: "data.object.id",
         reference: "data.object.reference",
@@ -250,7 +250,7 @@ fn endpoint_route(
             {
                 return refuse(404, "NOT_FOUND", "there is no such delivery");
             }
-            world.resend(number);
+            world.outbox.resend(number, world.now);
             Ok((202, Value::Null))
         }
         _ => refuse(404, "NOT_FOUND", "there is no such route"),

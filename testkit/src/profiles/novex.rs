@@ -22,7 +22,7 @@ use super::{minutes, short_id};
 use crate::{
     DeliveryAttempt, Profile, json,
     mock::{Call, Endpoint, Outgoing, Reply, World, created, ok, refuse},
-    profile::Layout,
+    profile::Fields,
 };
 
 profile_api!(Novex {
@@ -42,7 +42,7 @@ profile_api!(Novex {
 const SAMPLE_TIME: &str = "2026-08-07T14:35:02-03:00";
 const API_KEY: &str = "testkit-novex-key";
 
-#[doc(hidden)]
+/// What the mock keeps besides endpoints and deliveries.
 #[derive(Default)]
 pub struct State {
     lacks_charge_route: bool,
@@ -64,7 +64,7 @@ impl Profile for Novex {
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "charge.paid";
     #[rustfmt::skip]
-    const FIELDS: Layout = Layout {
+    const FIELDS: Fields = Fields {
         event_type: "type",
         resource: "data.id",
         reference: "data.reference",

@@ -1,4 +1,7 @@
-use std::fmt::{Debug, Display};
+use std::{
+    fmt::{Debug, Display},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -23,6 +26,10 @@ pub trait Api: Provider {
     type Endpoint: EndpointInfo<Self> + Clone + Debug + DeserializeOwned + Send + Sync + 'static;
     /// An entry of the delivery log.
     type LogEntry: DeliveryInfo + Debug + Send + 'static;
+
+    /// The longest that the provider may go on retrying a delivery. An endpoint that is replaced
+    /// is kept for this long.
+    const LONGEST_RETRYING: Duration;
 
     /// Whether an endpoint takes one kind of event, so that a URL has one endpoint for each kind.
     const ENDPOINT_PER_EVENT_KIND: bool = false;

@@ -23,7 +23,6 @@ pub struct ClientBuilder<P, C> {
 
 impl<P: Api, C> ClientBuilder<P, C> {
     /// For provider crates: the default base URL, or why there is none, and how to make the client.
-    #[doc(hidden)]
     pub fn new(
         base_url: Result<&str, Error>,
         finish: impl FnOnce(Transport<P>) -> Result<C, Error> + Send + 'static,
@@ -40,7 +39,6 @@ impl<P: Api, C> ClientBuilder<P, C> {
     }
 
     /// For provider crates: takes the base URL from `variable`, if that is set.
-    #[doc(hidden)]
     pub fn base_url_from(self, variable: &str) -> Self {
         match optional_variable(variable) {
             Some(url) => self.base_url(&url),

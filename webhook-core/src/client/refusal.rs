@@ -35,7 +35,7 @@ pub(super) fn to_error<P: Api>(
             .fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
         Some(excerpt(&text, MAX_QUOTED_CHARS)).filter(|text| !text.is_empty())
     };
-    // Only Fluxis publishes its error body; these are the usual shapes.
+    // Few providers publish their error body; these are the usual shapes.
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let find = |pointers: &[&str]| {
         pointers.iter().find_map(|pointer| match json.pointer(pointer)? {

@@ -1,10 +1,7 @@
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{Api, Created, EndpointInfo, Endpoints, Error, ErrorKind};
-
-/// The longest that any provider says it goes on retrying a delivery.
-const OVERLAP: SignedDuration = SignedDuration::from_hours(30);
 
 /// What a provider's log shows about a replacement and the endpoint that it replaces.
 #[derive(Clone, Copy, Debug)]
@@ -27,12 +24,11 @@ pub struct RetirementEvidence {
 pub trait Replace<P: Api>: Endpoints<P> {
     /// Creates an endpoint at `url` for the same events as `old`, and leaves `old` as it is.
     ///
-    /// Novex refuses a repeated URL: add `?v=2`, then `?v=3` and so on. That reaches the same
+    /// Where a repeated URL is refused, add `?v=2`, then `?v=3` and so on. That reaches the same
     /// route, and [`ensure_endpoint`](Endpoints::ensure_endpoint) takes it for the same endpoint.
     async fn replace_endpoint(&self, old: &P::EndpointId, url: &str) -> Result<Created<P>, Error>;
 
     /// Reads the log for [`retire_endpoint`](Self::retire_endpoint).
-    #[doc(hidden)]
     async fn retirement_evidence(
         &self,
         old: &P::Endpoint,
@@ -43,7 +39,8 @@ pub trait Replace<P: Api>: Endpoints<P> {
     /// [`NotReady`](ErrorKind::NotReady) with the reason.
     ///
     /// The replacement must be active, take the same events and have had a successful delivery.
-    /// It must also be 30 hours old, unless a complete log shows nothing pending for `old`.
+    /// It must also be older than [`Api::LONGEST_RETRYING`], unless a complete log shows nothing
+    /// pending for `old`.
     async fn retire_endpoint(
         &self,
         old: &P::EndpointId,
@@ -67,13 +64,14 @@ pub trait Replace<P: Api>: Endpoints<P> {
                 "the log shows no successful delivery to the replacement. Deploy its secret and wait for one",
             );
         }
-        match new.created_at().and_then(|created| created.checked_add(OVERLAP).ok()) {
+        match new.created_at().and_then(|created| created.checked_add(P::LONGEST_RETRYING).ok()) {
             _ if evidence.old_is_drained => self.delete_endpoint(old).await,
             Some(end) if end <= evidence.now => self.delete_endpoint(old).await,
             Some(end) => wait(&format!("retries may still be due to it. Try again after {end}")),
-            None => wait(
-                "retries may still be due to it, and the replacement's age is unknown. Force it after 30 hours",
-            ),
+            None => wait(&format!(
+                "retries may still be due to it, and the replacement's age is unknown. Force it after {} hours",
+                P::LONGEST_RETRYING.as_secs().div_ceil(60 * 60)
+            )),
         }
     }
 

@@ -109,7 +109,6 @@ impl<'a, P: Api> Request<'a, P> {
     }
 
     /// Keeps a credential that the body holds out of errors.
-    #[doc(hidden)]
     pub fn hiding(mut self, credential: &'a Credential) -> Self {
         self.call.credentials.push(credential.expose());
         self
@@ -127,7 +126,6 @@ impl<'a, P: Api> Request<'a, P> {
     }
 
     /// Sends a request that registers an endpoint at `url`, with the `body` made for that URL.
-    #[doc(hidden)]
     pub async fn create<B: Serialize>(
         self,
         url: &str,
@@ -138,13 +136,11 @@ impl<'a, P: Api> Request<'a, P> {
     }
 
     /// Checks a URL that is to be registered, and gives it as the user spelled it.
-    #[doc(hidden)]
     pub fn endpoint_url(url: &str) -> Result<&str, Error> {
         target::secure_url("endpoint's URL", url).map(|_| crate::secret::unwrap_pasted(url))
     }
 
     /// Sends a request whose answer holds a one-time secret, for the endpoint `id` if that is known.
-    #[doc(hidden)]
     pub async fn send_for_secret(self, id: Option<&P::EndpointId>) -> Result<Created<P>, Error> {
         self.send_with(|body| {
             refuse_error_body::<P>(body)?;
@@ -154,7 +150,6 @@ impl<'a, P: Api> Request<'a, P> {
     }
 
     /// As [`send`](Self::send), with `decode` in place of [`Api::decode`].
-    #[doc(hidden)]
     pub async fn send_with<T>(
         self,
         decode: impl Fn(&str) -> Result<T, Undecoded>,

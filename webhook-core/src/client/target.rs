@@ -63,7 +63,6 @@ pub(super) fn push_segment(path: &mut String, segment: &str) -> Result<(), Error
 }
 
 /// A client for `url` that never redirects and never repeats a request by itself.
-#[doc(hidden)]
 pub fn http_client(
     builder: Option<reqwest::ClientBuilder>,
     url: &Url,

@@ -27,7 +27,6 @@ pub enum ParseError {
 
 impl ParseError {
     /// The same error, for an object that is the field `parent` of another.
-    #[doc(hidden)]
     pub fn inside(mut self, parent: &str) -> Self {
         if let Self::Field { path, .. } = &mut self {
             *path = format!("{parent}.{path}");

@@ -19,7 +19,6 @@ use super::{
 const MAX_AMOUNT_BYTES: usize = 64;
 
 /// Gives `make` a string, or the digits of an integer: ids come as either.
-#[doc(hidden)]
 #[inline]
 pub fn text<'de, D: Deserializer<'de>, T>(
     deserializer: D,

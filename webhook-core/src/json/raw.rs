@@ -20,7 +20,6 @@ pub struct RawJson(Arc<str>);
 
 impl RawJson {
     /// Keeps text that has already been parsed as JSON.
-    #[doc(hidden)]
     #[inline]
     pub fn already_parsed(json: &str) -> Self {
         Self(json.into())

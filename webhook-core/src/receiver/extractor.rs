@@ -2,7 +2,7 @@ use axum_core::extract::{FromRef, FromRequest, Request};
 use tokio::time::Instant;
 
 use super::{Rejection, authenticate::authenticate, body, observe, refusals};
-use crate::{Identity, Provider, provider::parse_bytes, signature::Verifier};
+use crate::{Identity, Provider, event::parse_bytes, signature::Verifier};
 
 /// An axum extractor of a verified event. The router's state is the provider's `Verifier`, or
 /// gives it through `FromRef`.

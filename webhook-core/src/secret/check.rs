@@ -9,6 +9,7 @@ use secrecy::zeroize::Zeroizing;
 
 use super::{SecretError, pasting_flaw};
 
+/// Standard Webhooks' prefix. It is public, so it counts towards no provider's secret's strength.
 const PREFIX: &str = "whsec_";
 /// After the prefix.
 const MIN_LENGTH: usize = 16;

@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData};
 
 use jiff::Timestamp;
 
-use crate::{Identity, Provider, json::ParseError, provider::parse_bytes};
+use crate::{Identity, Provider, event::parse_bytes, json::ParseError};
 
 /// A request whose signature was checked. Only a [`Verifier`](super::Verifier) can make one.
 pub struct Delivery<'a, P> {

@@ -76,6 +76,8 @@ pub(crate) struct Policy {
     pub(crate) only_people_deactivate: bool,
     pub(crate) has_lookups: bool,
     pub(crate) max_endpoints: Option<usize>,
+    /// How long a replaced endpoint is kept, in milliseconds.
+    pub(crate) overlap: i64,
 }
 
 /// An [`Account`], with its types erased.
@@ -102,6 +104,7 @@ impl<A: Account> AnyAccount for A {
             only_people_deactivate: A::ONLY_PEOPLE_DEACTIVATE,
             has_lookups: A::HAS_LOOKUPS,
             max_endpoints: A::MAX_ENDPOINTS,
+            overlap: A::Provider::LONGEST_RETRYING.as_millis().try_into().unwrap_or(i64::MAX),
         }
     }
 

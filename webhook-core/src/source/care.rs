@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     AnyAccount, SourceError, StoreKey,
     account::{Listed, Policy},
-    plan::{MAX_STEPS, NONCE_BYTES, OVERLAP, Step, next_step, working},
+    plan::{MAX_STEPS, NONCE_BYTES, Step, next_step, working},
     random_bytes,
 };
 use crate::{
@@ -66,7 +66,7 @@ impl Carer<'_> {
         };
         let obstacle = match outcome {
             Ok(obstacle) => obstacle,
-            Err(SourceError::Provider(error)) => Some(self.obstacle_of(&error)),
+            Err(SourceError::Provider(error)) => Some(self.obstacle_of(&error, account.ok())),
             Err(SourceError::Inbox(error)) => return Err(error),
         };
         self.write_down(obstacle.as_ref()).await?;
@@ -230,10 +230,12 @@ impl Carer<'_> {
         self.change(Record::mark_removed).await
     }
 
-    fn obstacle_of(&self, error: &Error) -> Obstacle {
+    fn obstacle_of(&self, error: &Error, account: Option<&dyn AnyAccount>) -> Obstacle {
         let record = &self.row.record;
-        let is_overdue =
-            matches!(&record.endpoints[..], [_, .., new] if self.now() > new.since + OVERLAP);
+        let is_overdue = matches!(
+            (&record.endpoints[..], account),
+            ([_, .., new], Some(account)) if self.now() - new.since > account.policy().overlap
+        );
         let kind = match record.phase {
             Phase::Managed if !record.is_receiving() => TroubleKind::NoEndpoint,
             Phase::Managed if record.rotate_since.is_some() || is_overdue => {

@@ -12,6 +12,7 @@ mod fairness;
 mod freezes;
 mod handling;
 mod http;
+mod ids;
 mod leases;
 mod opening;
 mod operations;

@@ -40,18 +40,18 @@ pub(crate) fn originals<'a>(
     line_ends.chain(reprinted)
 }
 
-struct Layout {
+struct Fields {
     after_colon: &'static str,
     after_comma: &'static str,
     indent: &'static str,
 }
 
 /// Compact, Python's default, and the usual indents.
-const LAYOUTS: &[Layout] = &[
-    Layout { after_colon: "", after_comma: "", indent: "" },
-    Layout { after_colon: " ", after_comma: " ", indent: "" },
-    Layout { after_colon: " ", after_comma: "", indent: "  " },
-    Layout { after_colon: " ", after_comma: "", indent: "    " },
+const LAYOUTS: &[Fields] = &[
+    Fields { after_colon: "", after_comma: "", indent: "" },
+    Fields { after_colon: " ", after_comma: " ", indent: "" },
+    Fields { after_colon: " ", after_comma: "", indent: "  " },
+    Fields { after_colon: " ", after_comma: "", indent: "    " },
 ];
 
 /// Which characters get escapes that JSON does not need. `None` leaves strings as they are.
@@ -67,7 +67,7 @@ const ESCAPES: &[Escapes] = &[
 ];
 
 /// Works on the text of valid JSON, so that its keys keep their order and its numbers their digits.
-fn reprint(json: &str, layout: &Layout, escapes: Escapes) -> String {
+fn reprint(json: &str, layout: &Fields, escapes: Escapes) -> String {
     let (mut out, mut depth, mut rest) = (String::new(), 0, json.trim_start());
     let break_line = |out: &mut String, depth| {
         if !layout.indent.is_empty() {

@@ -29,7 +29,7 @@ use crate::{
     fixture::signer,
     json,
     mock::{Call, Endpoint, Reply, World},
-    profile::Layout,
+    profile::Fields,
 };
 
 profile_api!(Fluxis {
@@ -51,7 +51,7 @@ const API_KEY: &str = "fxs.testkit.key";
 const API_SECRET: &str = "testkit-fluxis-api-secret";
 const PAYMENT_UPDATE: &str = "payment_request_status_update";
 
-#[doc(hidden)]
+/// What the mock keeps besides endpoints and deliveries.
 #[derive(Default)]
 pub struct Settings {
     form: CanonicalForm,
@@ -107,7 +107,7 @@ impl Profile for Fluxis {
     const EVENTS: &'static [&'static str] = EVENTS;
     const PAID: &'static str = "completed";
     #[rustfmt::skip]
-    const FIELDS: Layout = Layout {
+    const FIELDS: Fields = Fields {
         event_type: "data.notification_type",
         resource: "data.payment_request_id",
         reference: "data.external_reference_id",

@@ -12,8 +12,6 @@ use crate::{
 
 const SECOND: i64 = 1000;
 const HOUR: i64 = 60 * 60 * SECOND;
-/// The longest that any provider says it goes on retrying a delivery.
-pub(super) const OVERLAP: i64 = 30 * HOUR;
 /// An endpoint that has lasted this long is brought back at once the next time.
 const STABLE: i64 = HOUR;
 /// More steps than a source needs, in case a provider's list contradicts its answers.
@@ -120,7 +118,7 @@ pub(super) fn next_step(
             url: old.url.clone(),
             old: old_listed.id.clone(),
             new: new_listed.id.clone(),
-            has_overlapped: now >= new.since + OVERLAP,
+            has_overlapped: now >= new.since.saturating_add(policy.overlap),
             has_moved: old.is_adopted || has_moved(old),
         },
     }

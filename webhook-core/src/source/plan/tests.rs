@@ -5,6 +5,7 @@ use fastrand::Rng;
 use super::*;
 use crate::inbox::SealedSecret;
 
+const OVERLAP: i64 = 30 * HOUR;
 const HERE: &str = "https://shop.example/webhooks";
 const BEFORE: &str = "https://old.example/webhooks";
 const TOKEN: &str = "0123456789abcdef";
@@ -26,6 +27,7 @@ impl World {
             only_people_deactivate: rng.bool(),
             has_lookups: true,
             max_endpoints: None,
+            overlap: OVERLAP,
         };
         let now = 1000 * HOUR;
         let record = Record {
