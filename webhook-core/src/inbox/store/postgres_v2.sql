@@ -5,6 +5,8 @@ ALTER TABLE webhook_notes ALTER provider TYPE TEXT COLLATE "C", ALTER source TYP
 ALTER TABLE webhook_payments
     ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C", ALTER resource TYPE TEXT COLLATE "C";
 
+CREATE INDEX webhook_inbox_open ON webhook_inbox (state, provider, source, (COALESCE(due_at, 0)), id)
+    WHERE finished_at IS NULL;
 CREATE INDEX webhook_inbox_resource ON webhook_inbox (resource, source, provider) WHERE resource IS NOT NULL;
 CREATE INDEX webhook_inbox_reference ON webhook_inbox (reference text_pattern_ops) WHERE reference IS NOT NULL;
 

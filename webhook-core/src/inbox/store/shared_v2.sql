@@ -41,8 +41,6 @@ DROP INDEX webhook_inbox_due;
 DROP INDEX webhook_inbox_leased;
 DROP INDEX webhook_inbox_held;
 DROP INDEX webhook_inbox_stages;
-CREATE INDEX webhook_inbox_open ON webhook_inbox (state, provider, source, (COALESCE(due_at, 0)), id)
-    WHERE finished_at IS NULL;
 CREATE INDEX webhook_inbox_unhandled ON webhook_inbox (state, provider, source)
     WHERE state = 'superseded' OR state = 'discarded';
 CREATE INDEX webhook_inbox_flagged ON webhook_inbox (provider, source) WHERE reason = 'paid_after_reversal';

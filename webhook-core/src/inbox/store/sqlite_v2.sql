@@ -1,9 +1,14 @@
 
 -- Events that no worker has looked at are left out, so that an acknowledgement writes fewer pages.
+-- A search finds those by the last columns of the open index, without reading their rows.
 CREATE INDEX webhook_inbox_resource ON webhook_inbox (resource, source, provider)
     WHERE resource IS NOT NULL AND (state <> 'new' OR lease_token <> 0);
 CREATE INDEX webhook_inbox_reference ON webhook_inbox (reference)
     WHERE reference IS NOT NULL AND (state <> 'new' OR lease_token <> 0);
+
+CREATE INDEX webhook_inbox_open
+    ON webhook_inbox (state, provider, source, (COALESCE(due_at, 0)), id, resource, reference)
+    WHERE finished_at IS NULL;
 
 CREATE UNIQUE INDEX webhook_inbox_totals_source ON webhook_inbox_totals (source, provider);
 CREATE TRIGGER webhook_inbox_count_insert AFTER INSERT ON webhook_inbox BEGIN
