@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use novex::{Change, HandlerError, Inbox, Payment, StoreKey, Webhooks, Worker, sqlx};
-use testkit::{Attempt, Signed, Target};
+use testkit::{DeliveryAttempt, Signed, Target};
 use tokio::net::TcpListener;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -69,7 +69,7 @@ async fn main() -> Result<()> {
 /// Repeats and forges the provider's webhook, and tells what the shop made of all three.
 async fn follow(
     order: &str,
-    sent: &[Attempt],
+    sent: &[DeliveryAttempt],
     worker: &Worker,
     pool: &sqlx::SqlitePool,
 ) -> Result<()> {
