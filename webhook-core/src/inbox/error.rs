@@ -181,6 +181,7 @@ impl InboxError {
     }
 
     /// Whether this inbox will never work again.
+    #[cfg(feature = "__client")]
     pub(crate) fn is_fatal(&self) -> bool {
         self.cause() == Cause::Fatal
     }

@@ -136,6 +136,7 @@ impl Inbox {
     }
 
     /// The labels that a fetched body has, or would be stored under.
+    #[cfg(feature = "__client")]
     pub(crate) fn labels_of(&self, reader: &Reader, body: &[u8]) -> Labels {
         self.read(reader, Origin::Polled, body)
             .map_or_else(|_| self.salvage(reader, body), |reading| reading.labels)

@@ -135,11 +135,13 @@ impl Inbox {
         ended
     }
 
+    #[cfg(feature = "__client")]
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
     }
 
     /// Completes when the inbox begins to close.
+    #[cfg(feature = "__client")]
     pub(crate) async fn closing(&self) {
         self.0.closing.cancelled().await
     }

@@ -52,6 +52,7 @@ pub(crate) struct Record {
 
 impl Record {
     /// What the URL of each endpoint that was made for it contains.
+    #[cfg(feature = "__client")]
     pub(crate) fn marker(&self) -> String {
         format!("/{}/", self.token)
     }

@@ -109,8 +109,10 @@ pub(super) trait Session: Send {
 pub(in crate::inbox) struct HandlerTerms {
     pub(in crate::inbox) finish: Finish,
     /// After this long the handler is cancelled.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(in crate::inbox) timeout: Duration,
     /// Whether it must not share a commit with other handlers.
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(in crate::inbox) commits_alone: bool,
 }
 

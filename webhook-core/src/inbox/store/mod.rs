@@ -2,8 +2,12 @@
 
 mod activity;
 mod audit;
+#[cfg(feature = "__client")]
+mod care;
 mod claim;
 mod driver;
+#[cfg(feature = "__client")]
+mod due_lookups;
 mod failures;
 mod findings;
 mod idle;
@@ -14,6 +18,8 @@ mod operations;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod repair;
+#[cfg(feature = "__client")]
+mod round_notes;
 mod schema;
 mod search;
 mod settle;
@@ -28,17 +34,22 @@ mod watches;
 
 use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
 
+#[cfg(feature = "__client")]
+pub(crate) use self::{
+    care::Installation,
+    due_lookups::{DueLookup, Looked},
+};
 pub(super) use claim::{Candidate, Claim, Lane, Override, Plan};
 pub(super) use driver::{HandlerTerms, HandlerTransaction, TransactionFailure};
 pub(super) use findings::Finding;
 use futures_util::future::{BoxFuture, join_all};
 pub(super) use insert::NewEvent;
-pub(crate) use lookups::{DueLookup, Looked, Lookups};
-pub use notes::Note;
+pub(crate) use lookups::Lookups;
 pub(super) use operations::BATCH_ROWS;
+#[cfg(feature = "__client")]
+pub use round_notes::Note;
 pub(super) use schema::Opening;
 pub(super) use settle::{Counts, Finish, Mark, Next, Settlement};
-pub(crate) use sources::Installation;
 pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;
 pub(super) use upkeep::SweepCursor;

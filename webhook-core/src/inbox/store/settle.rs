@@ -20,6 +20,7 @@ pub(in crate::inbox) struct Finish {
     pub(in crate::inbox) lease: Lease,
     pub(in crate::inbox) mark: Mark,
     /// With this attempt.
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(in crate::inbox) counts: Counts,
 }
 

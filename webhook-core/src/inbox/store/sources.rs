@@ -1,12 +1,9 @@
 //! The sources that `Webhooks` looks after.
 
-use std::time::Duration;
-
 use super::{
     Store,
     driver::Purpose,
-    operations::BATCH_ROWS,
-    sql::{Query, Row, milliseconds, read_all, unexpected},
+    sql::{Query, Row, read_all, unexpected},
     transaction::{PROMPT, Transaction},
 };
 use crate::inbox::{
@@ -14,15 +11,8 @@ use crate::inbox::{
     source::{Phase, Record, SourceRow},
 };
 
-const SOURCE: &str = "SELECT provider, name, account, revision, record FROM {webhook_sources}";
-
-/// Whose database this is.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Installation {
-    pub(crate) public_url: String,
-    /// Something sealed, by which a wrong key is known before there are secrets.
-    pub(crate) key_check: Option<String>,
-}
+pub(super) const SOURCE: &str =
+    "SELECT provider, name, account, revision, record FROM {webhook_sources}";
 
 impl Store {
     /// The sources that changed after `revision`, in the order that they did.
@@ -30,14 +20,6 @@ impl Store {
         let query =
             Query::new(format!("{SOURCE} WHERE revision > ? ORDER BY revision")).bind(revision);
         read_all(&self.fetch(Purpose::Read, PROMPT, query).await?, read_source)
-    }
-
-    pub(crate) async fn source(
-        &self,
-        provider: &str,
-        name: &str,
-    ) -> Result<Option<SourceRow>, InboxError> {
-        Ok(read_all(&self.operate(Purpose::Read, named(provider, name)).await?, read_source)?.pop())
     }
 
     /// The providers at which a source of this name is looked after, or has had an event or a survey.
@@ -77,28 +59,8 @@ impl Store {
         transaction.commit().await.map(|()| (changed, row))
     }
 
-    /// Saves the rows that `decide` makes of the sources that have this name or this account.
-    pub(crate) async fn put_source<E: From<InboxError>>(
-        &self,
-        [provider, name, account]: [&str; 3],
-        decide: impl FnOnce(Vec<SourceRow>) -> Result<Vec<SourceRow>, E>,
-    ) -> Result<(), E> {
-        let _permit = self.operations.acquire().await.map_err(|_| InboxError::Closed)?;
-        let (mut transaction, revision) = self.begin_revision().await?;
-        let rivals = format!(
-            "{SOURCE} WHERE provider = ? AND name = ? UNION {SOURCE} WHERE provider = ? AND account = ?"
-        );
-        let rivals = Query::new(rivals).bind(provider).bind(name).bind(provider).bind(account);
-        let decided = decide(read_all(&transaction.fetch(rivals).await?, read_source)?);
-        for row in decided.iter().flatten() {
-            save(&mut transaction, &SourceRow { revision, ..row.clone() }).await?;
-        }
-        transaction.commit().await?;
-        decided.map(drop)
-    }
-
     /// Changes to sources queue on one row, so that their revisions commit in order.
-    async fn begin_revision(&self) -> Result<(Transaction<'_>, i64), InboxError> {
+    pub(super) async fn begin_revision(&self) -> Result<(Transaction<'_>, i64), InboxError> {
         const NEXT: &str =
             "UPDATE {webhook_installation} SET revision = revision + 1 RETURNING revision";
         // Long enough to outwait a frozen process, whose transaction the server ends.
@@ -112,21 +74,6 @@ impl Store {
         Ok((transaction, revision))
     }
 
-    /// Replaces the installation by what `decide` makes of it.
-    pub(crate) async fn install<E: From<InboxError>>(
-        &self,
-        decide: impl FnOnce(Option<Installation>) -> Result<Installation, E>,
-    ) -> Result<(), E> {
-        const SAVE: &str = "UPDATE {webhook_installation} SET public_url = ?, key_check = ?";
-        let (mut transaction, _) = self.begin_revision().await?;
-        let Installation { public_url, key_check } =
-            decide(read_installation(&mut transaction).await?)?;
-        transaction
-            .fetch(Query::new(SAVE).bind(public_url.as_str()).bind(key_check.as_deref()))
-            .await?;
-        Ok(transaction.commit().await?)
-    }
-
     pub(in crate::inbox) async fn forget_key_check(&self) -> Result<(), InboxError> {
         let forget = Query::new("UPDATE {webhook_installation} SET key_check = NULL");
         self.operate(Purpose::Write, forget).await.map(drop)
@@ -137,83 +84,6 @@ impl Store {
         const ASK: &str =
             "UPDATE {webhook_sources} SET care_at = 0 WHERE provider = ? AND name = ?";
         self.operate(Purpose::Write, Query::new(ASK).bind(provider).bind(name)).await.map(drop)
-    }
-
-    /// Makes every source due for care. Those that already were stay ahead, so that rounds which
-    /// run out of time still reach them all.
-    pub(crate) async fn care_for_all(&self, skew: i64) -> Result<(), InboxError> {
-        const ASK: &str = "
-            UPDATE {webhook_sources} SET care_at = {now} + ? WHERE (provider, name) IN (
-                SELECT provider, name FROM {webhook_sources} WHERE care_at > {now} + ? LIMIT ? {skip_locked})
-            RETURNING name";
-        // A little in the past, since a skew is measured anew each time.
-        let ask = || Query::new(ASK).bind(skew - 1000).bind(skew).bind(BATCH_ROWS as i64);
-        while self.operate(Purpose::Write, ask()).await?.len() >= BATCH_ROWS {}
-        Ok(())
-    }
-
-    /// Leases the source of one of `providers` whose care is longest due, and gives its provider
-    /// and name. An instance whose URL the database has moved from gets none. Times are `skew`
-    /// milliseconds past the database's.
-    pub(crate) async fn take_for_care(
-        &self,
-        providers: &[&str],
-        name: Option<&str>,
-        public_url: &str,
-        token: i64,
-        lease: Duration,
-        skew: i64,
-    ) -> Result<Option<(String, String)>, InboxError> {
-        // Its due time moves to the lease's end, so that a request made meanwhile shows as an earlier one.
-        const TAKE: &str = "
-            UPDATE {webhook_sources} SET lease_token = ?, lease_ends_at = {now} + ?, care_at = {now} + ?
-            WHERE (provider, name) = (
-                SELECT provider, name FROM {webhook_sources}
-                WHERE care_at <= {now} + ? AND lease_ends_at <= {now} + ? AND provider IN (?)
-                    AND name = COALESCE(?, name) AND (SELECT public_url FROM {webhook_installation}) = ?
-                ORDER BY care_at LIMIT 1 {skip_locked})
-            RETURNING provider, name";
-        let lease = skew + milliseconds(lease);
-        let take = Query::new(TAKE).bind(token).bind(lease).bind(lease).bind(skew).bind(skew);
-        let rows = self
-            .operate(
-                Purpose::Write,
-                take.table(providers.iter().map(|&name| [name.into()])).bind(name).bind(public_url),
-            )
-            .await?;
-        Ok(read_all(&rows, |row| Ok((row.text("provider")?.into(), row.text("name")?.into())))?
-            .pop())
-    }
-
-    /// False if the lease is another's now.
-    pub(crate) async fn renew_care(
-        &self,
-        source: (&str, &str),
-        token: i64,
-        until: i64,
-    ) -> Result<bool, InboxError> {
-        const RENEW: &str = "
-            UPDATE {webhook_sources} SET lease_ends_at = {now} + ? WHERE provider = ? AND name = ? AND lease_token = ? RETURNING name";
-        let query = Query::new(RENEW).bind(until).bind(source.0).bind(source.1).bind(token);
-        Ok(!self.fetch(Purpose::Write, PROMPT, query).await?.is_empty())
-    }
-
-    /// Gives up the lease, with the next care in `next` milliseconds, or never.
-    pub(crate) async fn end_care(
-        &self,
-        source: (&str, &str),
-        token: i64,
-        next: Option<i64>,
-    ) -> Result<(), InboxError> {
-        const END: &str = "
-            UPDATE {webhook_sources} SET lease_ends_at = 0, care_at = CASE care_at WHEN 0 THEN 0 ELSE {now} + ? END
-            WHERE provider = ? AND name = ? AND lease_token = ?";
-        self.operate(
-            Purpose::Write,
-            Query::new(END).bind(next).bind(source.0).bind(source.1).bind(token),
-        )
-        .await
-        .map(drop)
     }
 
     /// From now on an event that one of these verified is held, should an instance that is cut off
@@ -235,26 +105,17 @@ impl Store {
         }
         Ok(())
     }
-
-    /// The sources that have a lookup due, or a gap to catch up on.
-    pub(crate) async fn sources_to_catch_up(
-        &self,
-        skew: i64,
-    ) -> Result<Vec<(String, String)>, InboxError> {
-        const DUE: &str = "
-            SELECT provider, source FROM {webhook_payments} WHERE look_at <= {now} + ?
-            UNION SELECT provider, source FROM {webhook_notes} WHERE name = 'gap'";
-        let rows = self.operate(Purpose::Read, Query::new(DUE).bind(skew)).await?;
-        read_all(&rows, |row| Ok((row.text("provider")?.into(), row.text("source")?.into())))
-    }
 }
 
-fn named<'a>(provider: &'a str, name: &'a str) -> Query<'a> {
+pub(super) fn named<'a>(provider: &'a str, name: &'a str) -> Query<'a> {
     Query::new(format!("{SOURCE} WHERE provider = ? AND name = ?")).bind(provider).bind(name)
 }
 
 /// A source that comes back from being removed is due for care at once.
-async fn save(transaction: &mut Transaction<'_>, row: &SourceRow) -> Result<(), InboxError> {
+pub(super) async fn save(
+    transaction: &mut Transaction<'_>,
+    row: &SourceRow,
+) -> Result<(), InboxError> {
     const SAVE: &str = "
         INSERT INTO {webhook_sources} (provider, name, account, revision, record, has_trouble, care_at) VALUES (?, ?, ?, ?, ?, ?, 0)
         ON CONFLICT (provider, name) DO UPDATE
@@ -275,21 +136,6 @@ async fn save(transaction: &mut Transaction<'_>, row: &SourceRow) -> Result<(), 
         .fetch(query.bind(row.revision).bind(record.as_str()).bind(i64::from(has_trouble)))
         .await
         .map(drop)
-}
-
-async fn read_installation(
-    transaction: &mut Transaction<'_>,
-) -> Result<Option<Installation>, InboxError> {
-    const READ: &str =
-        "SELECT public_url, key_check FROM {webhook_installation} WHERE public_url IS NOT NULL";
-    let rows = transaction.fetch(Query::new(READ)).await?;
-    let read = |row: &dyn Row| {
-        Ok(Installation {
-            public_url: row.text("public_url")?.into(),
-            key_check: row.string("key_check")?,
-        })
-    };
-    Ok(read_all(&rows, read)?.pop())
 }
 
 pub(super) fn read_source(row: &dyn Row) -> sqlx::Result<SourceRow> {
