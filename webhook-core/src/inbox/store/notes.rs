@@ -4,6 +4,21 @@ use super::{Lookups, Store, driver::Purpose, sql::Query};
 use crate::inbox::InboxError;
 
 impl Lookups {
+    /// A note that `is_lasting` is never purged.
+    pub(crate) async fn set_note(
+        &self,
+        name: &str,
+        text: &str,
+        is_lasting: bool,
+    ) -> Result<(), InboxError> {
+        self.put_note(name, text, is_lasting, ", written_at = excluded.written_at").await
+    }
+
+    /// Asks for a round as after a gap. Each request has a text of its own.
+    pub(crate) async fn note_gap(&self) -> Result<(), InboxError> {
+        self.set_note("gap", &fastrand::u64(..).to_string(), true).await
+    }
+
     /// Sets a note that health shows, which keeps the time at which it was first set, or clears it.
     pub(super) async fn set_finding(
         &self,
@@ -29,7 +44,7 @@ impl Lookups {
         self.set_finding("person", None).await
     }
 
-    pub(super) async fn put_note(
+    async fn put_note(
         &self,
         name: &str,
         text: &str,

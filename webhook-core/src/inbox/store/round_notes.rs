@@ -30,16 +30,6 @@ impl Lookups {
         .pop())
     }
 
-    /// A note that `is_lasting` is never purged.
-    pub(crate) async fn set_note(
-        &self,
-        name: &str,
-        text: &str,
-        is_lasting: bool,
-    ) -> Result<(), InboxError> {
-        self.put_note(name, text, is_lasting, ", written_at = excluded.written_at").await
-    }
-
     /// Says why the source's last survey failed, or that it did not.
     pub(crate) async fn set_failure(&self, why: Option<&str>) -> Result<(), InboxError> {
         self.set_finding("failing", why).await
@@ -52,11 +42,6 @@ impl Lookups {
         let earlier = told.split(" | ").filter(|item| !item.is_empty() && *item != what);
         let items: Vec<_> = [what].into_iter().chain(earlier).take(MAX_ITEMS).collect();
         self.set_finding("person", Some(&items.join(" | "))).await
-    }
-
-    /// Asks for a round as after a gap. Each request has a text of its own.
-    pub(crate) async fn note_gap(&self) -> Result<(), InboxError> {
-        self.set_note("gap", &fastrand::u64(..).to_string(), true).await
     }
 
     pub(crate) async fn gap(&self) -> Result<Option<Note>, InboxError> {
