@@ -120,7 +120,7 @@ async fn at_novex(command: Command) -> Result<()> {
 async fn by_replacement<P: Api>(
     client: &impl Replace<P>,
     command: Command,
-    id_of: fn(&P::LogEntry) -> String,
+    id_of: fn(&P::DeliveryRecord) -> String,
 ) -> Result<()> {
     match command {
         Command::Rotate { id, new_url } => {
@@ -147,7 +147,7 @@ async fn by_replacement<P: Api>(
 async fn anywhere<P: Api>(
     client: &impl Endpoints<P>,
     command: Command,
-    id_of: fn(&P::LogEntry) -> String,
+    id_of: fn(&P::DeliveryRecord) -> String,
 ) -> Result<()> {
     match command {
         Command::List => {

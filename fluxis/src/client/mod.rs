@@ -27,7 +27,7 @@ impl Api for Fluxis {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type LogEntry = LogEntry;
+    type DeliveryRecord = LogEntry;
 
     // Assumed: Fluxis publishes no schedule.
     const LONGEST_RETRYING: Duration = Duration::from_hours(30);

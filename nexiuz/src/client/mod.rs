@@ -36,7 +36,7 @@ impl Api for Nexiuz {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type LogEntry = LogEntry;
+    type DeliveryRecord = LogEntry;
 
     // Assumed: Nexiuz publishes no schedule.
     const LONGEST_RETRYING: Duration = Duration::from_hours(30);

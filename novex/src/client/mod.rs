@@ -30,7 +30,7 @@ impl Api for Novex {
     type EndpointId = EndpointId;
     type Events = Events;
     type Endpoint = Endpoint;
-    type LogEntry = LogEntry;
+    type DeliveryRecord = LogEntry;
 
     // Its text says about 30 hours, and its table about 8.6.
     const LONGEST_RETRYING: Duration = Duration::from_hours(30);

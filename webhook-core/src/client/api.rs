@@ -25,7 +25,7 @@ pub trait Api: Provider {
     /// A registered endpoint.
     type Endpoint: EndpointInfo<Self> + Clone + Debug + DeserializeOwned + Send + Sync + 'static;
     /// An entry of the delivery log.
-    type LogEntry: DeliveryInfo + Debug + Send + 'static;
+    type DeliveryRecord: DeliveryInfo + Debug + Send + 'static;
 
     /// The longest that the provider may go on retrying a delivery. An endpoint that is replaced
     /// is kept for this long.

@@ -26,7 +26,7 @@ pub trait Endpoints<P: Api>: Send + Sync {
     async fn delete_endpoint(&self, id: &P::EndpointId) -> Result<(), Error>;
 
     /// Lists what the provider's log holds about deliveries to one endpoint.
-    fn deliveries(&self, id: &P::EndpointId) -> Listing<P::LogEntry>;
+    fn deliveries(&self, id: &P::EndpointId) -> Listing<P::DeliveryRecord>;
 
     /// Gets one endpoint.
     async fn endpoint(&self, id: &P::EndpointId) -> Result<P::Endpoint, Error> {
