@@ -35,7 +35,8 @@ pub async fn run() -> Result<()> {
     let ours = async || client.endpoints_page().await.unwrap();
     report(
         "Novex, list 2 endpoints",
-        race_async(CALLS, ours, async || bare::<Vec<novex::client::Endpoint>>(&http, &url).await).await,
+        race_async(CALLS, ours, async || bare::<Vec<novex::client::Endpoint>>(&http, &url).await)
+            .await,
     );
 
     let client = fluxis::Client::builder("key", "secret").base_url(&base).build()?;
@@ -43,8 +44,10 @@ pub async fn run() -> Result<()> {
     let ours = async || client.transactions_page(&Default::default(), None).await.unwrap();
     report(
         "Fluxis, 20 transactions",
-        race_async(CALLS, ours, async || bare::<Data<Vec<fluxis::client::Transaction>>>(&http, &url).await)
-            .await,
+        race_async(CALLS, ours, async || {
+            bare::<Data<Vec<fluxis::client::Transaction>>>(&http, &url).await
+        })
+        .await,
     );
 
     let client = nexiuz::Client::builder(&base, "token").build()?.for_account("50");
@@ -52,7 +55,10 @@ pub async fn run() -> Result<()> {
     let ours = async || client.statement_page(None).await.unwrap();
     report(
         "Nexiuz, 50 statement rows",
-        race_async(CALLS, ours, async || bare::<Vec<nexiuz::client::Transaction>>(&http, &url).await).await,
+        race_async(CALLS, ours, async || {
+            bare::<Vec<nexiuz::client::Transaction>>(&http, &url).await
+        })
+        .await,
     );
 
     let [many, few] = [peak_kib(&base, "100000")?, peak_kib(&base, "10000")?];

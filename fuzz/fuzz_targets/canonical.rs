@@ -3,7 +3,10 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use fluxis::{Timestamp, Verifier, signature::{CanonicalForm, Clock, Signer}};
+use fluxis::{
+    Timestamp, Verifier,
+    signature::{CanonicalForm, Clock, Signer},
+};
 use libfuzzer_sys::fuzz_target;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
