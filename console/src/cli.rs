@@ -8,7 +8,7 @@ use crate::selection::Selection;
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 if all is well; 1 if there is a problem, nothing was found or a change was not confirmed; 2 on an error."
+    after_help = "Exit status: 0 if all is well; 1 if `status` shows a problem, nothing was found or a change was not confirmed; 2 on an error."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]

@@ -273,6 +273,8 @@ macro_rules! provider_api {
 
         /// What is known of a payment: from its events, and from your application.
         pub mod payment {
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            pub use $crate::inbox::AnyWatch;
             pub use $crate::payment::Fact;
 
             /// A payment that you expect, from [`watch`](super::watch).

@@ -201,6 +201,21 @@ async fn a_copy_or_a_wrong_key_does_not_start() {
 }
 
 #[tokio::test]
+async fn a_mistyped_url_is_corrected_by_variables_as_an_env_file_gives_them() {
+    let (site, mistyped) = (Site::on_sqlite().await, "https://typo.example");
+    let instance = site.start_with(site.command().env("WEBHOOK_PUBLIC_URL", mistyped)).await;
+    site.until_live(3).await;
+    site.kill(instance).await;
+
+    let mut command = site.command();
+    command.env("WEBHOOK_PUBLIC_URL", format!("\"{PUBLIC_URL}\" # corrected"));
+    command.env("WEBHOOK_MOVING", format!("{mistyped} {PUBLIC_URL}"));
+    let _instance = site.start_with(&mut command).await;
+    let said = refusal(site.command().env("WEBHOOK_PUBLIC_URL", mistyped)).await;
+    assert!(said.contains(&format!("endpoints are at {PUBLIC_URL},")), "{said}");
+}
+
+#[tokio::test]
 async fn variables_choose_a_sandbox_and_an_endpoint_made_by_hand() {
     let site = Site::on_sqlite().await;
     site.novex.add_endpoint(&format!("{PUBLIC_URL}/novex"), testkit::novex::SECRET);

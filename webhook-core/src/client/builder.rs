@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use secrecy::zeroize::Zeroizing;
 
 use super::{Api, Authenticator, Error, Retry, Transport, target, transport::Shared};
-use crate::{Clock, secret::unwrap_pasted};
+use crate::{Clock, secret::plain_value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -103,7 +103,7 @@ impl<P, C> fmt::Debug for ClientBuilder<P, C> {
 /// An environment variable without what pasting put around it. A blank one counts as not set.
 pub fn optional_variable(name: &str) -> Option<Zeroizing<String>> {
     let value = Zeroizing::new(std::env::var_os(name)?.to_string_lossy().into_owned());
-    Some(Zeroizing::new(unwrap_pasted(&value).to_owned())).filter(|value| !value.is_empty())
+    Some(plain_value(&value)).filter(|value| !value.is_empty())
 }
 
 /// As [`optional_variable`], with an error that names a missing one.

@@ -32,6 +32,10 @@ stored_enum! {
         EndpointDeactivated = "endpoint_deactivated",
         /// Its deliveries' signatures are refused, and none has been accepted since.
         RefusedSignatures = "refused_signatures",
+        /// Lookups have found payments of its, and no webhook has ever arrived.
+        NoDeliveries = "no_deliveries",
+        /// Payments are watched under this name, and `Webhooks` has no such source.
+        UnknownSource = "unknown_source",
         /// It has events waiting, and no worker serves it.
         NoWorker = "no_worker",
         /// It has dead events.
@@ -99,6 +103,13 @@ impl Problem {
             ProblemKind::NoEndpoint => "no working endpoint".into(),
             ProblemKind::EndpointDeactivated => "its endpoint is deactivated".into(),
             ProblemKind::RefusedSignatures => counted("signature refused", "signatures refused"),
+            ProblemKind::NoDeliveries => {
+                "it takes payments, and no webhook has ever arrived".into()
+            }
+            ProblemKind::UnknownSource => counted(
+                "payment is watched, and there is no such source",
+                "payments are watched, and there is no such source",
+            ),
             ProblemKind::NoWorker => {
                 counted("event waits with no worker", "events wait with no worker")
             }
@@ -133,6 +144,12 @@ impl Problem {
             }
             ProblemKind::RefusedSignatures => {
                 "Check the source's secret and this machine's clock, or rotate the secret."
+            }
+            ProblemKind::NoDeliveries => {
+                "Check that the public URL, with its path, leads to the mounted service. The provider's delivery log shows what it was answered."
+            }
+            ProblemKind::UnknownSource => {
+                "Set the provider's variables, its account among them, or add the source. If the watches misname it, make them again."
             }
             ProblemKind::NoWorker => "Start the application, with a handler for this provider.",
             ProblemKind::DeadEvents => "Read their errors, mend the cause, and replay them.",
@@ -288,6 +305,8 @@ fn problems_in(findings: &[Finding], now: Timestamp) -> Vec<Problem> {
             "held" => ProblemKind::HeldEvents,
             "flagged" => ProblemKind::PaidAfterReversal,
             "refused" => ProblemKind::RefusedSignatures,
+            "missed" => ProblemKind::NoDeliveries,
+            "unknown" => ProblemKind::UnknownSource,
             "paused" => ProblemKind::Paused,
             "failing" => ProblemKind::CatchUpFailing,
             "person" => ProblemKind::NeedsPerson,

@@ -27,7 +27,7 @@ mod worker;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-pub use self::watch::{FailedLookup, SqlConnection, Watch};
+pub use self::watch::{AnyWatch, FailedLookup, SqlConnection, Watch};
 #[cfg(feature = "__client")]
 pub(crate) use self::{
     history::History,

@@ -28,7 +28,7 @@ impl Options {
 
     /// As [`Inbox::open`].
     pub async fn open(self, url: &str) -> Result<Inbox, InboxError> {
-        let url = crate::secret::unwrap_pasted(url);
+        let url = &*crate::secret::plain_value(url);
         let store = match (url.split_once(':').map(|(scheme, _)| scheme), self.schema.as_deref()) {
             #[cfg(feature = "sqlite")]
             (Some("sqlite"), None) => Store::open_sqlite(url, self.opening).await,
@@ -100,7 +100,7 @@ impl Inbox {
     /// For tests: an empty inbox in a new schema of the database at `url`. Tables that you create
     /// through its pool go there too, and all is dropped with the inbox.
     pub async fn temporary_postgres(url: &str) -> Result<Self, InboxError> {
-        Store::temporary_postgres(crate::secret::unwrap_pasted(url)).await.map(Self::start)
+        Store::temporary_postgres(&crate::secret::plain_value(url)).await.map(Self::start)
     }
 
     /// The SQL that creates the tables in PostgreSQL, for your own migrations. Once it has run,

@@ -23,50 +23,68 @@ impl SqlConnection for sqlx::SqliteConnection {}
 /// A payment that you expect. Make one with the provider's `watch` function.
 #[derive(Debug)]
 #[must_use]
-pub struct Watch<P> {
+pub struct Watch<P>(AnyWatch, PhantomData<fn() -> P>);
+
+/// A [`Watch`] of any provider, for code that chooses one as it runs. Make it with `into`.
+#[derive(Debug)]
+#[must_use]
+pub struct AnyWatch {
+    provider: &'static str,
     id: String,
     locator: Option<String>,
     source: Option<String>,
     reference: Option<String>,
     amount: Option<Decimal>,
     life: Duration,
-    provider: PhantomData<fn() -> P>,
 }
 
 impl<P: Provider> Watch<P> {
     /// For provider crates. `locator` is what a lookup needs besides the id.
     pub fn of(id: &str, locator: Option<&str>) -> Self {
-        Self {
+        let watch = AnyWatch {
+            provider: P::NAME,
             id: id.into(),
             locator: locator.map(String::from),
             source: None,
             reference: None,
             amount: None,
             life: WATCH_LIFE,
-            provider: PhantomData,
-        }
+        };
+        Self(watch, PhantomData)
     }
 
     /// Sets the source that the payment belongs to. The default is the provider's name.
-    pub fn source(self, source: &str) -> Self {
-        Self { source: Some(source.into()), ..self }
+    pub fn source(mut self, source: impl AsRef<str>) -> Self {
+        self.0.source = Some(source.as_ref().into());
+        self
     }
 
     /// Sets your own reference, such as an order number. The handler gets it in place of the event's.
-    pub fn reference(self, reference: impl Into<String>) -> Self {
-        Self { reference: Some(reference.into()), ..self }
+    pub fn reference(mut self, reference: impl Into<String>) -> Self {
+        self.0.reference = Some(reference.into());
+        self
     }
 
     /// Sets the amount due. A payment of less is `Underpaid`, and never `Paid`.
-    pub fn amount(self, due: P::Amount) -> Self {
-        Self { amount: Some(due.into()), ..self }
+    pub fn amount(mut self, due: P::Amount) -> Self {
+        self.0.amount = Some(due.into());
+        self
     }
 
     /// Sets for how long the payment is looked up while it is open. The default is 7 days.
-    pub fn expires_in(self, life: Duration) -> Self {
-        Self { life, ..self }
+    pub fn expires_in(mut self, life: Duration) -> Self {
+        self.0.life = life;
+        self
     }
+}
 
+impl<P> From<Watch<P>> for AnyWatch {
+    fn from(watch: Watch<P>) -> Self {
+        watch.0
+    }
+}
+
+impl AnyWatch {
     fn into_row(self, inbox: &Inbox) -> Result<NewWatch, InboxError> {
         let store = &inbox.0.store;
         let texts = [Some(&self.id), self.reference.as_ref(), self.locator.as_ref()];
@@ -78,8 +96,8 @@ impl<P: Provider> Watch<P> {
             ));
         }
         Ok(NewWatch {
-            provider: P::NAME,
-            source: inbox.source_name(self.source.as_deref().unwrap_or(P::NAME)),
+            provider: self.provider,
+            source: inbox.source_name(self.source.as_deref().unwrap_or(self.provider)),
             id: self.id,
             reference: self.reference,
             amount: self.amount,
@@ -108,17 +126,17 @@ impl Inbox {
     /// Watches a payment. Then a short amount is `Underpaid`, an event that was waiting for its
     /// order runs at once, and catching up looks it up if no webhook comes. Watching it again
     /// replaces what was said.
-    pub async fn watch<P: Provider>(&self, watch: Watch<P>) -> Result<(), InboxError> {
-        self.0.store.watch(None, &watch.into_row(self)?).await
+    pub async fn watch(&self, watch: impl Into<AnyWatch>) -> Result<(), InboxError> {
+        self.0.store.watch(None, &watch.into().into_row(self)?).await
     }
 
     /// As [`watch`](Self::watch), in the transaction that saves your order: `&mut *transaction`.
-    pub async fn watch_in<P: Provider>(
+    pub async fn watch_in(
         &self,
         transaction: &mut impl SqlConnection,
-        watch: Watch<P>,
+        watch: impl Into<AnyWatch>,
     ) -> Result<(), InboxError> {
-        self.0.store.watch(Some(transaction), &watch.into_row(self)?).await
+        self.0.store.watch(Some(transaction), &watch.into().into_row(self)?).await
     }
 
     /// Every payment that catching up could not look up, of which health names only one. Check

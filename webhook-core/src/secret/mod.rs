@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 
 pub use self::check::after_prefix;
+#[cfg(any(feature = "__client", feature = "__inbox"))]
+pub(crate) use self::pasted::plain_value;
 use self::pasted::uncommented;
 pub(crate) use self::pasted::{pasting_flaw, unwrap_pasted};
 

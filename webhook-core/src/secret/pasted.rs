@@ -29,6 +29,12 @@ pub(super) fn uncommented(text: &str) -> Zeroizing<String> {
     })
 }
 
+/// One variable's value, with no comment and no quotes.
+#[cfg(any(feature = "__client", feature = "__inbox"))]
+pub(crate) fn plain_value(text: &str) -> Zeroizing<String> {
+    Zeroizing::new(unwrap_pasted(&uncommented(text)).into())
+}
+
 fn unwrap_list(text: &str) -> &str {
     let unwrapped = unwrap_pasted(text);
     // In `"a" "b"` the outer quotes are not a pair.

@@ -26,6 +26,8 @@ const RECENT: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// Whatever a provider says, it is asked again after this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+/// The note by which health knows that a payment's webhook should have come.
+const MISSED: &str = "missed";
 
 enum Answer {
     /// There is no need to ask, or no way.
@@ -179,6 +181,9 @@ impl Round {
             };
             if !History::new(&self.reader, &payment.history).has_stage(stage) {
                 self.store(body).await?;
+                if fact == Fact::Paid && self.note(MISSED).await?.is_none() {
+                    self.lookups.set_note(MISSED, "", false).await?;
+                }
             }
             told.push((reading.labels.event_type.unwrap_or_default(), fact));
         }

@@ -19,6 +19,7 @@ const REQUIRED: [(&str, &str); 3] = [
     ),
 ];
 const ACCEPT_TEST_EVENTS: &str = "WEBHOOK_ACCEPT_TEST_EVENTS";
+const MOVING: &str = "WEBHOOK_MOVING";
 /// How the variables end that a client may read besides its credential.
 const CLIENT_SETTINGS: [&str; 3] = ["API_SECRET", "ACCOUNT_ID", "BASE_URL"];
 
@@ -36,6 +37,14 @@ impl WebhooksBuilder {
         let mut builder = Self::new(&Inbox::open(&database).await?, &public_url, key);
         if accepts_tests {
             builder = builder.accepting_test_events();
+        }
+        if let Some(urls) = optional_variable(MOVING) {
+            let [from, to] = urls.split_whitespace().collect::<Vec<_>>()[..] else {
+                let advice =
+                    format!("{MOVING} must be the old public URL, a space, and the new one");
+                return Err(WebhooksError::Config(advice));
+            };
+            builder = builder.moving(from, to);
         }
         inventory::iter::<Registration>
             .into_iter()

@@ -26,7 +26,7 @@ pub enum WebhooksError {
     /// The database belongs to an application at another public URL.
     #[error(
         "this database's endpoints are at {stored}, and the public URL is now {given}, so nothing was changed. \
-        If this is a copy, give it a database of its own; if the application has moved, call `WebhooksBuilder::moving`"
+        If this is a copy, give it a database of its own; if the application has moved, set WEBHOOK_MOVING to both URLs, the old one first"
     )]
     OtherUrl {
         /// The URL in the database.

@@ -45,8 +45,8 @@ pub(super) struct Wanted {
 impl<P: Provider> Source<P> {
     /// A source with this name, which it keeps for good. Its account is that of the provider's
     /// client, unless it is given another.
-    pub fn new(name: &str) -> Self {
-        Self { name: name.into(), account: None, adopted: None, provider: PhantomData }
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self { name: name.as_ref().into(), account: None, adopted: None, provider: PhantomData }
     }
 
     /// Sets its account: a Fluxis account's id, or whatever your `clients` function knows it by.

@@ -10,7 +10,7 @@ use testkit::{
     novex::{charge_paid, charge_refunded},
 };
 use webhook_core::inbox::{
-    HandlerError, Payment, Problem,
+    AnyWatch, HandlerError, Payment, Problem,
     ProblemKind::{self, *},
 };
 
@@ -29,6 +29,8 @@ on_all!(
     a_providers_outage_shows_until_it_ends,
     what_catching_up_cannot_check_needs_a_person,
     a_source_that_nobody_has_cared_for_is_shown,
+    a_url_that_leads_nowhere_shows_even_though_lookups_hide_it,
+    watches_of_a_source_that_does_not_exist_are_shown,
 );
 
 /// The only problem, as a process with no key and no client sees it.
@@ -166,4 +168,30 @@ async fn a_source_that_nobody_has_cared_for_is_shown(db: Db) {
     let first = only_problem(&db, NoEndpoint, "novex").await;
     shop.instance().await;
     assert_eq!(only_problem(&db, NoEndpoint, "novex").await.since, first.since);
+}
+
+async fn a_url_that_leads_nowhere_shows_even_though_lookups_hide_it(db: Db) {
+    let shop = Shop::<Fluxis>::on(&db).await;
+    let webhooks = shop.live().await;
+    shop.go_down();
+    shop.pay().await;
+    shop.pass(2 * MINUTE).await;
+    round(&webhooks).await;
+    shop.assert_fulfilled().await;
+    only_problem(&db, NoDeliveries, "fluxis").await;
+
+    shop.assert_ends_well(&shop.live().await).await;
+}
+
+async fn watches_of_a_source_that_does_not_exist_are_shown(db: Db) {
+    let shop = Shop::<Fluxis>::on(&db).await;
+    let webhooks = shop.live().await;
+    let watches: [AnyWatch; 2] =
+        [fluxis::watch("pos", "request").source("a").into(), novex::watch("ch_1").into()];
+    for watch in watches {
+        db.inbox.watch(watch).await.unwrap();
+    }
+    assert_eq!(shop.problems(&webhooks).await, [UnknownSource]);
+    webhooks.add_source(seller("a")).await.unwrap();
+    assert_eq!(only_problem(&db, UnknownSource, "novex").await.count, Some(1));
 }

@@ -50,6 +50,20 @@ impl Store {
             SELECT name, provider, source, NULL, written_at, NULLIF(value, '') FROM {webhook_notes}
             WHERE name IN ('worker', 'paused', 'failing', 'person')
             UNION ALL
+            SELECT name, provider, source, NULL, written_at, NULL FROM {webhook_notes} AS n
+            WHERE name = 'missed'
+                AND (SELECT 1 FROM {webhook_sources} AS s WHERE s.provider = n.provider AND s.name = n.source) IS NOT NULL
+                AND (SELECT max(last_accepted_at) FROM {webhook_inbox_totals} AS t
+                    WHERE t.source = n.source AND t.provider = n.provider) IS NULL
+            UNION ALL
+            SELECT 'unknown', provider, source, payments, (SELECT COALESCE(min(watched_at), {now}) FROM {webhook_payments} AS p
+                WHERE p.source = w.source AND p.provider = w.provider AND look_at IS NOT NULL), NULL
+            FROM (SELECT source, provider, count(*) AS payments FROM {webhook_payments}
+                WHERE look_at IS NOT NULL GROUP BY source, provider) AS w
+            WHERE (SELECT public_url FROM {webhook_installation}) IS NOT NULL
+                AND (SELECT 1 FROM {webhook_sources} AS s WHERE s.provider = w.provider AND s.name = w.source) IS NULL
+                AND (SELECT 1 FROM {webhook_inbox_totals} AS t WHERE t.source = w.source AND t.provider = w.provider LIMIT 1) IS NULL
+            UNION ALL
             SELECT 'now', '', '', NULL, {now}, NULL";
         let findings =
             read_all(&self.operate(Purpose::Read, Query::new(FINDINGS)).await?, |row| {
