@@ -96,8 +96,8 @@ impl<P: Provider> Verifier<P> {
         Self { accepts_test_events: true, ..self }
     }
 
-    #[cfg(any(feature = "axum", feature = "__inbox"))]
-    pub(crate) fn accepts_test_events(&self) -> bool {
+    /// Whether events from the provider's test environment are to be handled.
+    pub fn accepts_test_events(&self) -> bool {
         self.accepts_test_events
     }
 
