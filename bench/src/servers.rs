@@ -42,10 +42,7 @@ impl Server {
             .next_line()
             .await?
             .context("the server did not start")?;
-        Ok(Self {
-            address: line.trim_start_matches("listening on http://").into(),
-            process,
-        })
+        Ok(Self { address: line.trim_start_matches("listening on http://").into(), process })
     }
 
     pub fn pid(&self) -> u32 {

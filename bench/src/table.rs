@@ -54,7 +54,10 @@ pub fn gave_up(work: &str, patience: Duration, limit: Duration) {
 }
 
 pub fn mebibytes(work: &str, size: f64, limit: f64) {
-    println!("| {work} | {size:.1} MiB | | | | {} |", verdict(format!("< {limit} MiB"), size < limit));
+    println!(
+        "| {work} | {size:.1} MiB | | | | {} |",
+        verdict(format!("< {limit} MiB"), size < limit)
+    );
 }
 
 pub fn rate_alone(work: &str, per_second: f64) {

@@ -54,7 +54,10 @@ impl Handler {
                     if is_sqlite {
                         sqlx::query(WRITE).bind(id).execute(&mut *payment.sqlite().await?).await?;
                     } else {
-                        sqlx::query(WRITE).bind(id).execute(&mut *payment.postgres().await?).await?;
+                        sqlx::query(WRITE)
+                            .bind(id)
+                            .execute(&mut *payment.postgres().await?)
+                            .await?;
                     }
                     countdown.tick();
                     Ok(())
