@@ -13,7 +13,7 @@ declare -A unwanted=(
 
 source .ci/postgres.sh
 project=$(mktemp -d)
-trap '[ -z "${https_server:-}" ] || kill "$https_server"; $pg_ctl stop --mode immediate; rm -rf "$postgres_dir" "$project"' EXIT
+trap '[ -z "${https_server:-}" ] || kill "$https_server"; stop_postgres; rm -rf "$project"' EXIT
 cp -r .ci/tls/src Cargo.lock "$project"
 sed "s|@ROOT@|$PWD|" .ci/tls/Cargo.toml.in >"$project/Cargo.toml"
 cd "$project"
@@ -22,10 +22,6 @@ certificate() { openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout "$1.ke
 certificate root
 certificate server -CA root.crt -CAkey root.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
 export TLS_ROOT=$project/root.crt
-
-install --mode 600 --owner "$(stat --format %U "$postgres_dir")" server.crt server.key "$postgres_dir/data"
-echo "ssl = on" >>"$postgres_dir/data/postgresql.conf"
-$pg_ctl restart
 
 # It answers `GET /webhooks` with this file.
 printf 'HTTP/1.0 200 OK\r\ncontent-length: 11\r\n\r\n{"data":[]}' >webhooks

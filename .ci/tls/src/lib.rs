@@ -23,9 +23,10 @@ async fn the_client_speaks_tls_and_checks_the_certificate() -> Outcome {
 
 #[tokio::test]
 async fn the_inbox_speaks_tls_and_checks_the_certificate() -> Outcome {
-    let url = variable("TEST_POSTGRES_URL") + "?sslmode=verify-full";
+    let url = variable("TEST_POSTGRES_URL").replace("sslmode=disable", "sslmode=verify-full");
     assert!(Inbox::open(&url).await.is_err());
-    let inbox = Inbox::open(&format!("{url}&sslrootcert={}", variable("TLS_ROOT"))).await?;
+    let root = variable("TEST_POSTGRES_CA");
+    let inbox = Inbox::open(&format!("{url}&sslrootcert={root}")).await?;
     let query = sqlx::query_scalar("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()");
     let is_encrypted: bool = query.fetch_one(inbox.postgres_pool().unwrap()).await?;
     assert!(is_encrypted);
