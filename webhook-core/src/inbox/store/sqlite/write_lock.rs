@@ -10,13 +10,17 @@ use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::Instant,
 };
+use tokio_util::task::TaskTracker;
 
 /// After holding the writer for this long, work that can wait leaves a gap.
 const STINT: Duration = Duration::from_millis(40);
 const GAP: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
-pub(super) struct WriteLock(Arc<Mutex<Usage>>);
+pub(super) struct WriteLock {
+    usage: Arc<Mutex<Usage>>,
+    urgent_waiters: TaskTracker,
+}
 
 #[derive(Default)]
 struct Usage {
@@ -33,11 +37,16 @@ pub(super) struct WriteGuard {
 
 impl WriteLock {
     pub(super) async fn urgent(&self) -> WriteGuard {
-        WriteGuard { usage: Arc::clone(&self.0).lock_owned().await, began_at: None }
+        let usage = self.urgent_waiters.track_future(Arc::clone(&self.usage).lock_owned()).await;
+        WriteGuard { usage, began_at: None }
+    }
+
+    pub(super) fn is_urgently_wanted(&self) -> bool {
+        !self.urgent_waiters.is_empty()
     }
 
     pub(super) async fn yielding(&self) -> WriteGuard {
-        let mut usage = Arc::clone(&self.0).lock_owned().await;
+        let mut usage = Arc::clone(&self.usage).lock_owned().await;
         if let Some(gap_ends) = usage.freed_at.map(|freed_at| freed_at + GAP) {
             if usage.held_since_gap >= STINT {
                 tokio::time::sleep_until(gap_ends).await;
