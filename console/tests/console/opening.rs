@@ -3,7 +3,7 @@ use webhook_core::inbox::Inbox;
 use crate::{
     console::Console,
     scene::bad_night,
-    support::{Database, Db},
+    support::{Database, Db, variable},
 };
 
 on_both!(a_database_without_an_inbox_is_left_alone, another_format_is_left_alone);
@@ -62,6 +62,23 @@ async fn a_wrong_url_is_explained_and_creates_nothing() {
         assert!(!format!("{ran:?}").contains("hunter2"));
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs .ci/postgres.sh"]
+async fn the_servers_refusal_ends_with_its_own_words() {
+    let server = |name| url::Url::parse(&variable(name)).unwrap();
+    let [mut no_database, mut wrong_password] =
+        ["TEST_POSTGRES_URL", "TEST_POSTGRES_PASSWORD_URL"].map(server);
+    no_database.set_path("typo");
+    wrong_password.set_password(Some("hunter2")).unwrap();
+    for (url, end) in [
+        (no_database, "\"typo\" does not exist\n"),
+        (wrong_password, "for user \"with_password\"\n"),
+    ] {
+        let ran = Console(url.into()).run("status").await;
+        assert!(!ran.says(2, &["DATABASE_URL", end]).err.contains("hunter2"));
+    }
 }
 
 #[tokio::test]

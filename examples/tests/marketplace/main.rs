@@ -186,6 +186,30 @@ async fn a_start_names_what_is_missing() {
 }
 
 #[tokio::test]
+async fn a_start_names_the_variable_that_is_wrong_and_no_password() {
+    let site = Site::on_sqlite().await;
+    let unheard = tokio::net::TcpSocket::new_v4().unwrap();
+    unheard.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let unheard = unheard.local_addr().unwrap();
+    for (name, value, why) in [
+        ("DATABASE_URL", &*format!("postgres://shop:hunter2@{unheard}/shop"), "refused"),
+        ("DATABASE_URL", &format!("postgres://shop:hunter2/x@{unheard}/shop"), "percent-encode"),
+        ("DATABASE_URL", "mysql://shop:hunter2@db/shop", "must start with"),
+        ("DATABASE_URL", "sqlite::memory:", "in-memory"),
+        ("WEBHOOK_PUBLIC_URL", "shop.example/webhooks", "is not a URL"),
+        ("WEBHOOK_PUBLIC_URL", "https://shop:hunter2@shop.example", "user name"),
+        ("WEBHOOK_MOVING", &format!("http://old.example {PUBLIC_URL}"), "must be HTTPS"),
+        ("NEXIUZ_BASE_URL", "api.example", "is not a URL"),
+        ("FLUXIS_BASE_URL", "http://api.example", "must be HTTPS"),
+        ("NOVEX_BASE_URL", "https://shop:hunter2@api.example", "user name"),
+        ("NOVEX_API_KEY", "Bearer hunter2", "starts with `Bearer`"),
+    ] {
+        let said = refusal(site.command().env(name, value)).await;
+        assert!(said.contains(name) && said.contains(why) && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[tokio::test]
 async fn a_copy_or_a_wrong_key_does_not_start() {
     let site = Site::on_sqlite().await;
     let instance = site.start().await;
@@ -194,7 +218,7 @@ async fn a_copy_or_a_wrong_key_does_not_start() {
     let endpoints = site.endpoints();
 
     let said = refusal(site.command().env("WEBHOOK_PUBLIC_URL", "https://staging.example")).await;
-    assert!(said.contains("If this is a copy"), "{said}");
+    assert!(said.contains("WEBHOOK_PUBLIC_URL") && said.contains("If this is a copy"), "{said}");
     let said = refusal(site.command().env("WEBHOOK_STORE_KEY", "ab".repeat(32))).await;
     assert!(said.contains("does not open the stored secrets"), "{said}");
     assert_eq!(site.endpoints(), endpoints);

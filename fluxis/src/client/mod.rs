@@ -77,7 +77,7 @@ impl Client {
             key if key.starts_with("fxs.stg.") => Ok("https://api.stgfluxis.us/v1"),
             _ => Err(Error::new(
                 ErrorKind::Config,
-                "the API key starts with neither `fxs.prd.` nor `fxs.stg.`: check it, or set the base URL",
+                "the API key starts with neither `fxs.prd.` nor `fxs.stg.`: check it, or set the base URL (FLUXIS_BASE_URL)",
             )),
         });
         ClientBuilder::new(base_url, move |transport| {

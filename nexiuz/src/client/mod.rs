@@ -63,7 +63,8 @@ impl Client {
         let (base_url, token) =
             (required_variable("NEXIUZ_BASE_URL")?, required_variable("NEXIUZ_API_TOKEN")?);
         let account = optional_variable("NEXIUZ_ACCOUNT_ID").map(|id| id.as_str().into());
-        Ok(Self { account, ..Self::builder(&base_url, &token).build()? })
+        let builder = Self::builder(&base_url, &token).base_url_from("NEXIUZ_BASE_URL");
+        Ok(Self { account, ..builder.build()? })
     }
 
     /// Starts setting up a client. Nexiuz publishes no base URL: give what precedes `/api/public/v1`.

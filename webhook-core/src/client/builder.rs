@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use secrecy::zeroize::Zeroizing;
 
-use super::{Api, Authenticator, Error, Retry, Transport, target, transport::Shared};
+use super::{Api, Authenticator, Credential, Error, Retry, Transport, target, transport::Shared};
 use crate::{Clock, secret::plain_value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -13,6 +13,8 @@ type Finish<P, C> = Box<dyn FnOnce(Transport<P>) -> Result<C, Error> + Send>;
 #[must_use]
 pub struct ClientBuilder<P, C> {
     base_url: Result<String, Error>,
+    /// The variable that gave the base URL, if one did.
+    base_url_variable: Option<String>,
     timeout: Duration,
     retry: Retry,
     clock: Clock,
@@ -29,6 +31,7 @@ impl<P: Api, C> ClientBuilder<P, C> {
     ) -> Self {
         Self {
             base_url: base_url.map(String::from),
+            base_url_variable: None,
             timeout: DEFAULT_TIMEOUT,
             retry: Retry::default(),
             clock: Clock::default(),
@@ -41,14 +44,14 @@ impl<P: Api, C> ClientBuilder<P, C> {
     /// For provider crates: takes the base URL from `variable`, if that is set.
     pub fn base_url_from(self, variable: &str) -> Self {
         match optional_variable(variable) {
-            Some(url) => self.base_url(&url),
+            Some(url) => Self { base_url_variable: Some(variable.into()), ..self.base_url(&url) },
             None => self,
         }
     }
 
     /// Sets where the API is. Its path is kept. It must be HTTPS, unless it is on loopback.
     pub fn base_url(self, url: &str) -> Self {
-        Self { base_url: Ok(url.into()), ..self }
+        Self { base_url: Ok(url.into()), base_url_variable: None, ..self }
     }
 
     /// Sets how long one attempt may take, its answer's body included. The default is 15 s.
@@ -81,11 +84,15 @@ impl<P: Api, C> ClientBuilder<P, C> {
 
     /// Checks the settings and makes the client. Nothing is sent.
     pub fn build(self) -> Result<C, Error> {
-        let Self { timeout, retry, clock, .. } = self;
-        let base_url = target::plain_url("base URL", &self.base_url?)?;
+        let Self { timeout, retry, clock, base_url_variable, .. } = self;
+        let base_url = target::plain_url("base URL", &self.base_url?);
+        let (base_url, base_url_name) = match base_url_variable {
+            Some(variable) => (base_url.map_err(|error| error.context(&variable))?, variable),
+            None => (base_url?, "the base URL".into()),
+        };
         let http = target::http_client(self.http, &base_url)?;
         (self.finish)(Transport::new(
-            Shared { http, base_url, timeout, retry, clock },
+            Shared { http, base_url, base_url_name, timeout, retry, clock },
             self.authenticators,
         ))
     }
@@ -106,7 +113,10 @@ pub fn optional_variable(name: &str) -> Option<Zeroizing<String>> {
     Some(plain_value(&value)).filter(|value| !value.is_empty())
 }
 
-/// As [`optional_variable`], with an error that names a missing one.
+/// As [`optional_variable`], with an error that names one which is missing or badly pasted.
 pub fn required_variable(name: &str) -> Result<Zeroizing<String>, Error> {
-    optional_variable(name).ok_or_else(|| Error::config(format!("{name} is not set")))
+    let value =
+        optional_variable(name).ok_or_else(|| Error::config(format!("{name} is not set")))?;
+    Credential::new("value", &value).check().map_err(|error| error.context(name))?;
+    Ok(value)
 }

@@ -92,9 +92,9 @@ impl Error {
         self
     }
 
-    pub(super) fn network(error: reqwest::Error) -> Self {
-        let description = match (error.is_connect(), error.is_timeout()) {
-            (true, _) => "could not connect: check the URL and the network",
+    pub(super) fn network(error: reqwest::Error, url_name: &str) -> Self {
+        let description: &str = match (error.is_connect(), error.is_timeout()) {
+            (true, _) => &format!("could not connect: check {url_name} and the network"),
             (_, true) => "no answer came in time",
             _ => "the connection broke before the answer was complete",
         };

@@ -65,7 +65,7 @@ pub async fn probe<P: Provider>(
     {
         Ok(response) => Some(response.status()),
         Err(error) if error.is_timeout() && !error.is_connect() => None,
-        Err(error) => return Err(Error::network(error).context("probe")),
+        Err(error) => return Err(Error::network(error, "the URL").context("probe")),
     };
     let is_delivered = status.is_some_and(P::is_delivered);
     Ok(ProbeReport { status, elapsed: started.elapsed(), deadline: P::DEADLINE, is_delivered })

@@ -28,6 +28,7 @@ pub(super) fn to_error<P: Api>(
     headers: &HeaderMap,
     body: &[u8],
     credentials: &[&str],
+    url_name: &str,
 ) -> Error {
     let quote = |text: &str| {
         let text = credentials
@@ -58,14 +59,16 @@ pub(super) fn to_error<P: Api>(
         200..300 | 400..500 => ErrorKind::Validation,
         _ => ErrorKind::Server,
     });
-    let description = match kind {
-        ErrorKind::Authentication => "the credentials were refused: check them and the base URL",
+    let description: &str = match kind {
+        ErrorKind::Authentication => {
+            &format!("the credentials were refused: check them and {url_name}")
+        }
         ErrorKind::Permission => "the credentials lack a permission or scope for this",
-        ErrorKind::NotFound => "not found: check the id and the base URL",
+        ErrorKind::NotFound => &format!("not found: check the id and {url_name}"),
         ErrorKind::Conflict => "it conflicts with what exists already",
         ErrorKind::RateLimit => "too many requests: try again later",
         ErrorKind::Validation => "the request was refused",
-        _ if status.is_redirection() => "redirects are not followed: check the base URL",
+        _ if status.is_redirection() => &format!("redirects are not followed: check {url_name}"),
         _ => "the provider failed: try again later",
     };
     let answer =

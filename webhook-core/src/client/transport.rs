@@ -29,6 +29,8 @@ pub struct Transport<P> {
 pub(super) struct Shared {
     pub(super) http: reqwest::Client,
     pub(super) base_url: Url,
+    /// What errors call it.
+    pub(super) base_url_name: String,
     pub(super) timeout: Duration,
     pub(super) retry: Retry,
     pub(super) clock: Clock,
@@ -163,6 +165,7 @@ impl<P: Api> Transport<P> {
         span: &Span,
         decode: impl Fn(&str) -> Result<T, Undecoded>,
     ) -> Result<T, Failure> {
+        let url_name = &self.shared.base_url_name;
         let mut request = reqwest::Request::new(call.method.clone(), url.clone());
         *request.headers_mut() = headers.clone();
         *request.body_mut() = call.body.clone().map(Into::into);
@@ -170,7 +173,7 @@ impl<P: Api> Transport<P> {
         let mut response = self.shared.http.execute(request).await.map_err(|error| Failure {
             may_have_acted: !error.is_connect(),
             is_transient: true,
-            error: Error::network(error),
+            error: Error::network(error, url_name),
         })?;
         let status = response.status();
         span.record("status", status.as_u16());
@@ -181,6 +184,7 @@ impl<P: Api> Transport<P> {
                 response.headers(),
                 body,
                 &credentials(call, headers),
+                url_name,
             ),
             may_have_acted: !status.is_client_error(),
             is_transient: status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
@@ -202,7 +206,7 @@ impl<P: Api> Transport<P> {
         }
         let body = read_past(&mut response, MAX_RESPONSE_BYTES)
             .await
-            .map_err(|error| unusable(Error::network(error)))?;
+            .map_err(|error| unusable(Error::network(error, url_name)))?;
         if body.len() > MAX_RESPONSE_BYTES {
             return Err(too_large());
         }

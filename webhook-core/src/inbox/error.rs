@@ -75,7 +75,7 @@ pub enum InboxError {
     #[error("a task of the inbox panicked, or its runtime has shut down: open the inbox again")]
     TaskEnded,
     /// The database failed, or could not be reached.
-    #[error("the inbox's database failed: {0}")]
+    #[error("the inbox's database failed: {}", explain(.0))]
     Database(Arc<sqlx::Error>),
     /// Too many events are waiting for a commit.
     #[error("the inbox has too many events waiting for a commit")]
@@ -114,6 +114,21 @@ impl fmt::Debug for InboxError {
 impl From<sqlx::Error> for InboxError {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(Arc::new(error))
+    }
+}
+
+/// sqlx ends PostgreSQL's errors with a line of the server's source, which reads as one of yours.
+fn explain(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(error) => match error.code() {
+            Some(code) => format!("error {code}: {}", error.message()),
+            None => error.message().into(),
+        },
+        #[cfg(feature = "postgres")]
+        sqlx::Error::Configuration(cause) if cause.is::<url::ParseError>() => format!(
+            "its URL cannot be read ({cause}): percent-encode any `/`, `?` or `#` in the password"
+        ),
+        other => other.to_string(),
     }
 }
 

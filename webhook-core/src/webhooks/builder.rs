@@ -227,7 +227,7 @@ impl WebhooksBuilder {
 }
 
 /// A public URL in its one spelling, with no slash at its end.
-fn base_of(url: &str) -> Result<String, WebhooksError> {
+pub(super) fn base_of(url: &str) -> Result<String, client::Error> {
     Ok(client::plain_url("public URL", url)?.as_str().trim_end_matches('/').into())
 }
 

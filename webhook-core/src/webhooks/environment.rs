@@ -1,6 +1,6 @@
 //! Setting `Webhooks` up from environment variables.
 
-use super::{Source, WebhooksBuilder, WebhooksError};
+use super::{Source, WebhooksBuilder, WebhooksError, builder::base_of};
 use crate::{
     Provider, SecretError,
     client::{self, optional_variable},
@@ -12,12 +12,13 @@ use crate::{
 /// Each with what to give it.
 const REQUIRED: [(&str, &str); 3] = [
     ("DATABASE_URL", "a URL like postgres://user@host/shop or sqlite://shop.db"),
-    ("WEBHOOK_PUBLIC_URL", "where providers reach you, like https://shop.example/webhooks"),
+    (PUBLIC_URL, "where providers reach you, like https://shop.example/webhooks"),
     (
         StoreKey::VARIABLE,
         "the key of your stored secrets. Make the first with `openssl rand -hex 32`",
     ),
 ];
+const PUBLIC_URL: &str = "WEBHOOK_PUBLIC_URL";
 const ACCEPT_TEST_EVENTS: &str = "WEBHOOK_ACCEPT_TEST_EVENTS";
 const MOVING: &str = "WEBHOOK_MOVING";
 /// How the variables end that a client may read besides its credential.
@@ -34,7 +35,9 @@ impl WebhooksBuilder {
             return Err(WebhooksError::Config(lines.collect::<Vec<_>>().join("\n")));
         };
         let (key, accepts_tests) = (StoreKey::from_env()?, is_on(ACCEPT_TEST_EVENTS)?);
-        let mut builder = Self::new(&Inbox::open(&database).await?, &public_url, key);
+        let public_url = url_in(PUBLIC_URL, &public_url)?;
+        let inbox = Inbox::open(&database).await.map_err(WebhooksError::CannotOpen)?;
+        let mut builder = Self::new(&inbox, &public_url, key);
         if accepts_tests {
             builder = builder.accepting_test_events();
         }
@@ -44,7 +47,7 @@ impl WebhooksBuilder {
                     format!("{MOVING} must be the old public URL, a space, and the new one");
                 return Err(WebhooksError::Config(advice));
             };
-            builder = builder.moving(from, to);
+            builder = builder.moving(&url_in(MOVING, from)?, &url_in(MOVING, to)?);
         }
         inventory::iter::<Registration>
             .into_iter()
@@ -75,6 +78,10 @@ impl WebhooksBuilder {
             None => self,
         })
     }
+}
+
+fn url_in(variable: &str, url: &str) -> Result<String, WebhooksError> {
+    base_of(url).map_err(|error| WebhooksError::Config(format!("{variable}: {error}")))
 }
 
 fn is_on(name: &str) -> Result<bool, WebhooksError> {

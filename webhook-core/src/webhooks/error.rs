@@ -25,7 +25,7 @@ pub enum WebhooksError {
     },
     /// The database belongs to an application at another public URL.
     #[error(
-        "this database's endpoints are at {stored}, and the public URL is now {given}, so nothing was changed. \
+        "this database's endpoints are at {stored}, and the public URL (WEBHOOK_PUBLIC_URL) is now {given}, so nothing was changed. \
         If this is a copy, give it a database of its own; if the application has moved, set WEBHOOK_MOVING to both URLs, the old one first"
     )]
     OtherUrl {
@@ -50,6 +50,9 @@ pub enum WebhooksError {
     /// A client cannot be made, or a call to its provider failed.
     #[error(transparent)]
     Provider(#[from] client::Error),
+    /// The inbox at `DATABASE_URL` cannot be opened.
+    #[error("cannot open DATABASE_URL: {0}")]
+    CannotOpen(InboxError),
     /// The inbox failed.
     #[error(transparent)]
     Inbox(#[from] InboxError),

@@ -68,6 +68,28 @@ async fn each_variable_reaches_the_request() {
     assert_eq!(requests[3].headers["authorization"], "Bearer novex-key");
 }
 
+#[tokio::test]
+async fn a_call_that_the_base_url_may_have_failed_names_its_variable() {
+    if let Some(expected) = role() {
+        let error = novex::Client::from_env().unwrap().endpoints_page().await.unwrap_err();
+        assert!(error.to_string().contains(&expected), "{error}");
+        return;
+    }
+    let (unheard, stub) = (tokio::net::TcpSocket::new_v4().unwrap(), Stub::start().await);
+    unheard.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    stub.on(LIST, answer(404, json!({}))).await;
+    for (expected, url) in [
+        (
+            "could not connect: check NOVEX_BASE_URL",
+            format!("http://{}", unheard.local_addr().unwrap()),
+        ),
+        ("check the id and NOVEX_BASE_URL", stub.url("")),
+    ] {
+        let test = "a_call_that_the_base_url_may_have_failed_names_its_variable";
+        run_child(test, expected, &[("NOVEX_API_KEY", "k"), ("NOVEX_BASE_URL", &url)]);
+    }
+}
+
 /// These clients are only built.
 #[test]
 fn a_missing_variable_is_named_and_an_optional_one_has_its_default() {
@@ -92,7 +114,7 @@ fn a_missing_variable_is_named_and_an_optional_one_has_its_default() {
         ),
         ("\"https://api.fluxis.us/v1\"", &fluxis("fxs.prd.k")),
         ("\"https://api.stgfluxis.us/v1\"", &fluxis("fxs.stg.k")),
-        ("or set the base URL", &fluxis("k")),
+        ("or set the base URL (FLUXIS_BASE_URL)", &fluxis("k")),
     ];
     for (expected, variables) in cases {
         let test = "a_missing_variable_is_named_and_an_optional_one_has_its_default";
