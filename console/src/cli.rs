@@ -26,8 +26,12 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Show what needs a person, then each source's counts and ages
-    Status,
+    /// Show each source's counts and ages, then what needs a person
+    Status {
+        /// List every source and every problem, however many
+        #[arg(long)]
+        all: bool,
+    },
     /// Tell the story of a payment
     Find {
         /// An order's reference, a payment's id or an event's key

@@ -35,7 +35,10 @@ pub(crate) fn each<T>(items: &[T], json: fn(&T) -> Value) -> Value {
 }
 
 pub(crate) fn status(Status { health, sources }: &Status) -> Value {
-    json!({ "is_ok": health.is_ok(), "problems": each(&health.problems, problem), "sources": each(sources, source) })
+    json!({
+        "is_ok": health.is_ok(), "worker_seen_at": health.worker_seen_at,
+        "problems": each(&health.problems, problem), "sources": each(sources, source),
+    })
 }
 
 fn problem(it: &Problem) -> Value {

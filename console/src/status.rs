@@ -6,13 +6,14 @@ use webhook_core::inbox::{Health, Inbox, InboxError, ProblemKind, SourceInfo, So
 
 pub(crate) struct Status {
     pub(crate) health: Health,
-    /// Those with the most that is stuck or waiting come first.
+    /// Those with a problem come first, and then those with the most that is stuck or waiting.
     pub(crate) sources: Vec<SourceStatus>,
 }
 
 #[derive(Default)]
 pub(crate) struct SourceStatus {
     pub(crate) stats: SourceStats,
+    has_problem: bool,
     pub(crate) is_paused: bool,
     pub(crate) is_rotating: bool,
     /// Whether the application looks after its endpoint, and so can rotate it.
@@ -35,6 +36,7 @@ impl Status {
         for problem in &health.problems {
             let source =
                 sources.entry((problem.provider.clone(), problem.source.clone())).or_default();
+            source.has_problem = true;
             source.is_paused |= problem.kind == ProblemKind::Paused;
         }
         let named = |(name, mut source): (_, SourceStatus)| {
@@ -42,7 +44,9 @@ impl Status {
             source
         };
         let mut sources: Vec<_> = sources.into_iter().map(named).collect();
-        sources.sort_by_key(|it| Reverse((it.stats.dead + it.stats.held, it.stats.waiting)));
+        sources.sort_by_key(|it| {
+            Reverse((it.has_problem, it.stats.dead + it.stats.held, it.stats.waiting))
+        });
         Ok(Self { health, sources })
     }
 }

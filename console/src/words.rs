@@ -57,6 +57,12 @@ pub(crate) fn ago(time: Timestamp) -> String {
     format!("{} ago", age(time))
 }
 
+pub(crate) fn worker_seen(time: Option<Timestamp>) -> String {
+    time.map_or("No worker has been seen.".into(), |time| {
+        format!("A worker was last seen {}.", ago(time))
+    })
+}
+
 fn when_due(time: Timestamp) -> String {
     let wait = Duration::try_from(time.duration_since(Timestamp::now()));
     wait.map_or("is due".into(), |wait| format!("is in {}", span(wait)))

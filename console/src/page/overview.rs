@@ -31,6 +31,7 @@ pub(super) async fn overview(State(inbox): State<Inbox>, query: Query) -> Answer
             (problems(health.problems.iter().take(MAX_PROBLEMS), "./"))
             (more(health.problems.len(), MAX_PROBLEMS))
         }
+        p.quiet { (words::worker_seen(health.worker_seen_at)) }
         (chart(&activity, range))
         h2 { "Sources" }
         @if sources.is_empty() {
@@ -46,7 +47,7 @@ pub(super) async fn overview(State(inbox): State<Inbox>, query: Query) -> Answer
 fn more(count: usize, shown: usize) -> Markup {
     html! {
         @if count > shown {
-            p.quiet { "And " (number((count - shown) as u64)) " more: " code { "webhook-console status" } " lists them all." }
+            p.quiet { "And " (number((count - shown) as u64)) " more: " code { "webhook-console status --all" } " lists them all." }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs each command, and prints its answer.
 
 mod screen;
+mod status;
 mod views;
 
 use std::io::{self, Write};
@@ -30,9 +31,9 @@ pub(crate) struct Terminal {
 impl Terminal {
     pub(crate) async fn run(self, inbox: &Inbox, command: Command) -> Result<Ending> {
         match command {
-            Command::Status => {
+            Command::Status { all } => {
                 let status = Status::read(inbox).await?;
-                self.print(json::status(&status), views::status(&status))?;
+                self.print(json::status(&status), status::status(&status, all))?;
                 return Ok(Ending::well_if(status.health.is_ok()));
             }
             Command::Find { text, everywhere } => return self.find(inbox, &text, everywhere).await,

@@ -1,65 +1,12 @@
 //! What each command prints for a person.
 
-use webhook_core::inbox::{AuditEntry, Entry, Failure, Matches, Preview, Problem, Story};
+use webhook_core::inbox::{AuditEntry, Entry, Failure, Matches, Preview, Story};
 
-use super::screen::Screen;
+use super::{screen::Screen, status::problems};
 use crate::{
-    status::{SourceStatus, Status},
     text::short,
     words::{self, counted, number},
 };
-
-pub(super) fn status(Status { health, sources }: &Status) -> Screen {
-    let mut screen = Screen::of(match health.problems.len() {
-        0 => "All is well.".into(),
-        count => format!("{}:", counted(count as u64, "problem")),
-    });
-    for problem in &health.problems {
-        describe(screen.gap(), problem);
-    }
-    if sources.is_empty() {
-        screen.line("No event has come yet.");
-        return screen;
-    }
-    let row = |source: &SourceStatus| {
-        let it = &source.stats;
-        [
-            it.source.clone(),
-            it.provider.clone(),
-            number(it.waiting),
-            number(it.running),
-            number(it.dead),
-            number(it.held),
-            number(it.done),
-            it.oldest_waiting.map_or("-".into(), words::span),
-            it.last_accepted_at.map_or("never".into(), words::ago),
-            source.remark().unwrap_or_default().into(),
-        ]
-    };
-    let headings = [
-        "source",
-        "provider",
-        ">waiting",
-        ">running",
-        ">dead",
-        ">held",
-        ">done",
-        "oldest wait",
-        "last webhook",
-        "",
-    ];
-    screen.gap().table(headings, sources.iter().map(row));
-    screen
-}
-
-fn describe(screen: &mut Screen, problem: &Problem) {
-    let source = words::source(&problem.provider, &problem.source);
-    screen.line(format!("! {source}: {}, for {}", problem.summary(), words::age(problem.since)));
-    if let Some(detail) = &problem.detail {
-        screen.line(format!("  {detail}"));
-    }
-    screen.line(format!("  {}", problem.advice()));
-}
 
 pub(super) fn matches(matches: &Matches, is_everywhere: bool) -> Screen {
     let mut screen = Screen::default();
@@ -102,9 +49,7 @@ fn tell(screen: &mut Screen, story: &Story) {
     if let Some(lookups) = story.watch.as_ref().and_then(words::lookups) {
         screen.gap().line(lookups);
     }
-    for problem in &story.obstacles {
-        describe(screen.gap(), problem);
-    }
+    problems(screen, &story.obstacles, usize::MAX);
     if let Some(event) = story.stuck() {
         screen.gap().line(format!("Next: {}", commands(event, &event.id.to_string())));
     }

@@ -1,35 +1,45 @@
 use serde_json::json;
 
 use crate::{
-    console::Console,
+    console::{Console, assert_in_order},
     scene::{EMAIL, HOSTILE, assert_harmless, bad_night, hostile_event},
     support::Db,
 };
 
-on_all!(status_puts_problems_first, find_tells_a_payments_story);
+on_all!(status_ends_with_the_problems, find_tells_a_payments_story);
 
 mod more {
     use super::*;
 
     on_both!(
+        status_stays_short_with_many_sources,
         failures_are_grouped_and_listed,
         a_body_is_redacted_until_it_is_revealed,
         outside_text_stays_text
     );
 }
 
-async fn status_puts_problems_first(db: Db) {
-    Console::on(&db).run("status").await.says(0, &["All is well", "No event has come yet"]);
+async fn status_ends_with_the_problems(db: Db) {
+    Console::on(&db)
+        .run("status")
+        .await
+        .says(0, &["No event has come yet", "No worker has been seen", "All is well"]);
     let console = bad_night(&db).await;
     console.run("status").await.says(
         1,
         &[
+            "SOURCE",
+            "seller-7",
+            "A worker was last seen",
+            " s ago",
             "3 problems",
             "novex: 2 dead events",
             "replay them",
+            "`webhook-console failures`",
+            "`replay --like <id>`",
             "1 held event",
-            "SOURCE",
-            "seller-7",
+            "`webhook-console list --held`",
+            "`release <id>`",
         ],
     );
     let status = console.json("status").await;
@@ -38,6 +48,38 @@ async fn status_puts_problems_first(db: Db) {
         [&json!(false), &json!("dead_events")]
     );
     assert_eq!([&status["sources"][0]["dead"], &status["sources"][0]["done"]], [2, 3]);
+}
+
+async fn status_stays_short_with_many_sources(db: Db) {
+    db.fill("seller-1", 300).await;
+    db.run("UPDATE webhook_inbox SET source = 'seller-' || id, state = 'dead', reason = 'failed'")
+        .await;
+    db.run("INSERT INTO webhook_notes VALUES ('worker', '', 'novex', '', 0, 1000)").await;
+    db.fill_with("quiet", 1, "'done', 1, NULL, 1").await;
+    db.inbox.pause("quiet").await.unwrap();
+    let console = Console::on(&db);
+
+    let status = console.run("status").await.out;
+    let lines: Vec<_> = status.lines().collect();
+    assert!(lines.len() < 50, "{status}");
+    let on_a_small_terminal = lines[lines.len() - 23..].join("\n");
+    assert_in_order(
+        &on_a_small_terminal,
+        &[
+            "281 more sources",
+            "days ago",
+            "301 problems",
+            "dead event",
+            "295 more sources",
+            "quiet",
+            "paused",
+        ],
+    );
+    let all = console.run("status --all").await.out;
+    assert_eq!([all.matches("seller-").count(), all.matches("replay them").count()], [600, 1]);
+    let status = console.json("status").await;
+    assert_eq!(status["sources"].as_array().unwrap().len(), 301);
+    assert_eq!(status["worker_seen_at"], "1970-01-01T00:00:01Z");
 }
 
 async fn find_tells_a_payments_story(db: Db) {

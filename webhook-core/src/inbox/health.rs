@@ -83,6 +83,8 @@ pub struct Problem {
 pub struct Health {
     /// The problems.
     pub problems: Vec<Problem>,
+    /// When a worker last said that it runs, as each does every 10 s.
+    pub worker_seen_at: Option<Timestamp>,
 }
 
 impl Health {
@@ -218,7 +220,8 @@ impl Inbox {
             });
         }
         problems.sort_by_key(|problem| (problem.kind as u8, problem.since));
-        Ok(Health { problems })
+        let heartbeats = findings.iter().filter(|it| it.what == "worker");
+        Ok(Health { problems, worker_seen_at: heartbeats.map(|it| it.since).max() })
     }
 
     /// Whether an event could be stored now.
