@@ -86,7 +86,13 @@ pub(crate) enum Command {
     /// Clear what catching up left to a person, once that is dealt with
     Dismiss(Source),
     /// Show who changed or revealed what
-    Audit(Limit),
+    Audit {
+        #[command(flatten)]
+        limit: Limit,
+        /// Only what was done to this source and its events
+        #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+        source: Option<String>,
+    },
     /// Serve all this as a page, on this machine only
     Ui {
         /// The port [default: any that is free]

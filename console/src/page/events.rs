@@ -192,6 +192,9 @@ pub(super) async fn audit(State(inbox): State<Inbox>) -> Answer {
                             Some(id) => a href={ "event?id=" (id) } { (safe(&words::deed(done))) },
                             None => (safe(&words::deed(done))),
                         }
+                        @if let (1.., Some(provider), Some(source)) = (done.events, &done.provider, &done.source) {
+                            span.quiet { " at " (source_link(provider, source)) }
+                        }
                     }
                 }
             } }

@@ -52,11 +52,14 @@ impl Terminal {
                     views::list(&events, limit),
                 )?;
             }
-            Command::Audit(Limit { limit }) => {
-                let trail = inbox.audit_trail(limit).await?;
+            Command::Audit { source, limit: Limit { limit } } => {
+                let trail = match &source {
+                    Some(source) => inbox.audit_trail_of(source, limit).await?,
+                    None => inbox.audit_trail(limit).await?,
+                };
                 self.print(
                     json!({ "audit": json::each(&trail, json::audit) }),
-                    views::audit(&trail, limit),
+                    views::audit(&trail, limit, source.is_some()),
                 )?;
             }
             Command::Replay { events, force } => {

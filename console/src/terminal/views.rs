@@ -120,8 +120,9 @@ pub(super) fn list(events: &[Entry], limit: u32) -> Screen {
     listing(events, limit, "No event matches.", event_table)
 }
 
-pub(super) fn audit(trail: &[AuditEntry], limit: u32) -> Screen {
-    listing(trail, limit, "Nothing has been changed or revealed.", audit_table)
+pub(super) fn audit(trail: &[AuditEntry], limit: u32, is_of_source: bool) -> Screen {
+    let place = if is_of_source { " at this source" } else { "" };
+    listing(trail, limit, &format!("Nothing has been changed or revealed{place}."), audit_table)
 }
 
 fn listing<T>(
@@ -142,9 +143,14 @@ fn listing<T>(
 }
 
 fn audit_table(screen: &mut Screen, trail: &[AuditEntry]) {
-    let row =
-        |done: &AuditEntry| [words::time(done.made_at), done.actor.clone(), words::deed(done)];
-    screen.table(["when", "who", "what"], trail.iter().map(row));
+    let row = |done: &AuditEntry| {
+        let source = match &done.source {
+            Some(name) => words::source(done.provider.as_ref().unwrap_or(name), name),
+            None => if done.events > 0 { "several" } else { "-" }.into(),
+        };
+        [words::time(done.made_at), done.actor.clone(), source, words::deed(done)]
+    };
+    screen.table(["when", "who", "source", "what"], trail.iter().map(row));
 }
 
 fn event_table(screen: &mut Screen, events: &[Entry]) {

@@ -14,6 +14,7 @@ use crate::{
 on_both!(
     a_filter_needs_a_confirmation,
     ids_are_changed_all_or_none,
+    the_audit_trail_shows_each_source_and_is_filtered_by_one,
     a_paused_source_receives_and_waits,
     the_application_carries_out_rotations_and_catches_up,
     a_large_replay_runs_beside_the_application,
@@ -59,6 +60,30 @@ async fn ids_are_changed_all_or_none(db: Db) {
     console.run("discard 5").await.says(0, &["1 event discarded"]);
     console.run("replay --force 1 --yes").await.says(0, &["1 event replayed"]);
     assert_eq!(db.states().await, [Waiting, Done, Done, Waiting, Discarded, Held, Dead]);
+}
+
+async fn the_audit_trail_shows_each_source_and_is_filtered_by_one(db: Db) {
+    let console = bad_night(&db).await;
+    for line in ["replay 4 5", "pause seller-7", "discard 5", "release 6"] {
+        console.run(line).await.says(0, &[]);
+    }
+    console.run("audit").await.says(
+        0,
+        &[
+            "SOURCE",
+            "nexiuz",
+            "released event 6",
+            "seller-7 (novex)",
+            "discarded event 5",
+            "several",
+            "replayed 2 events",
+        ],
+    );
+    let ran = console.run("audit --source seller-7").await;
+    ran.says(0, &["discarded event 5", "paused seller-7", "replayed event 5"]);
+    assert_eq!(ran.out.lines().count(), 4, "{}", ran.out);
+    assert_eq!(console.json("audit --source novex --limit 1").await["audit"][0]["event"], 4);
+    console.run("audit --source nobody").await.says(0, &["Nothing has been", "at this source"]);
 }
 
 async fn a_paused_source_receives_and_waits(db: Db) {

@@ -49,7 +49,16 @@ impl Inbox {
 
     /// The latest changes and reveals, newest first.
     pub async fn audit_trail(&self, limit: u32) -> Result<Vec<AuditEntry>, InboxError> {
-        self.0.store.latest_audit(limit).await
+        self.0.store.latest_audit(None, limit).await
+    }
+
+    /// As [`audit_trail`](Self::audit_trail), for the sources of this name. A batch counts only their events.
+    pub async fn audit_trail_of(
+        &self,
+        source: &str,
+        limit: u32,
+    ) -> Result<Vec<AuditEntry>, InboxError> {
+        self.0.store.latest_audit(Some(&self.source_name(source)), limit).await
     }
 
     /// As [`body`](Self::body), for a person's eyes: the audit trail has it before they do.

@@ -51,16 +51,19 @@ impl Store {
     /// The rows of a batch share their time, and so make one entry.
     pub(in crate::inbox) async fn latest_audit(
         &self,
+        source: Option<&str>,
         limit: u32,
     ) -> Result<Vec<AuditEntry>, InboxError> {
         const LATEST: &str = "
             SELECT made_at, actor, action, detail, min(event_id) AS event_id, count(event_id) AS events,
                 CASE WHEN min(provider) = max(provider) THEN min(provider) END AS provider,
                 CASE WHEN min(source) = max(source) THEN min(source) END AS source
-            FROM (SELECT * FROM {webhook_audit} ORDER BY made_at DESC LIMIT ?) AS latest
+            FROM (SELECT * FROM {webhook_audit}";
+        const IN_BATCHES: &str = " ORDER BY made_at DESC LIMIT ?) AS latest
             GROUP BY made_at, actor, action, detail, CASE WHEN event_id IS NULL THEN latest.source END
             ORDER BY made_at DESC LIMIT ?";
-        let query = Query::new(LATEST).bind(i64::from(limit) * BATCH_ROWS as i64).bind(limit);
+        let query = Query::new(LATEST).and(" WHERE source = ?", source).then(IN_BATCHES);
+        let query = query.bind(i64::from(limit) * BATCH_ROWS as i64).bind(limit);
         read_all(&self.operate(Purpose::Read, query).await?, read_audit)
     }
 
