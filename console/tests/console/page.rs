@@ -12,6 +12,7 @@ on_both!(
     each_page_tells_its_part,
     empty_and_wrong_pages_say_what_to_do,
     only_a_post_changes_anything,
+    a_long_repair_shows_its_progress_and_where_it_stopped,
     outside_text_stays_text,
 );
 
@@ -38,6 +39,22 @@ async fn answers(request: RequestBuilder, status: u16, texts: &[&str]) -> String
 
 async fn shows(url: &str, path: &str, texts: &[&str]) -> String {
     answers(request(Method::GET, url, path), 200, texts).await
+}
+
+/// Reloads a repair's page as a browser would, which is only when the page asks for it.
+async fn until_progress(url: &str, run: u32, is_reached: impl Fn(&str) -> bool) {
+    loop {
+        let response =
+            request(Method::GET, url, &format!("progress?run={run}")).send().await.unwrap();
+        let reloads = response.headers().contains_key("refresh");
+        let page = response.text().await.unwrap();
+        assert_eq!(reloads, page.contains("Under way"), "{page}");
+        if is_reached(&page) {
+            return;
+        }
+        assert!(reloads, "{page}");
+        tokio::time::sleep(SECOND / 20).await;
+    }
 }
 
 async fn nothing_is_served_to_a_stranger(db: Db) {
@@ -76,6 +93,7 @@ async fn each_page_tells_its_part(db: Db) {
         &[
             "3 problems",
             "2 dead events",
+            "A worker was last seen",
             "<strong>7</strong> received",
             "<rect",
             "<strong>4</strong> of them",
@@ -135,15 +153,47 @@ async fn only_a_post_changes_anything(db: Db) {
     // The second is a double click.
     for _ in 0..2 {
         answers(request(Method::POST, &url, "apply?run=1"), 200, &[]).await;
-        while shows(&url, "progress?run=1", &[]).await.contains("Under way") {
-            tokio::time::sleep(SECOND / 20).await;
-        }
+        until_progress(&url, 1, |page| !page.contains("Under way")).await;
         shows(&url, "progress?run=1", &["2 events replayed."]).await;
     }
     assert_eq!(db.states().await[3..], [Waiting, Waiting, Held, Dead]);
     answers(request(Method::POST, &url, "event?id=4"), 200, &["was recorded", EMAIL]).await;
-    shows(&url, "audit", &["ana", "revealed the body of event 4", "ana", "replayed 2 events"])
+    shows(
+        &url,
+        "audit",
+        &["ana", "revealed the body of event 4", "name=novex", "ana", "replayed 2 events"],
+    )
+    .await;
+}
+
+async fn a_long_repair_shows_its_progress_and_where_it_stopped(db: Db) {
+    db.fill("old", 1200).await;
+    db.run("UPDATE webhook_inbox SET state = 'dead', reason = 'failed'").await;
+    db.refuse("UPDATE ON webhook_inbox", "NEW.id > 1000").await;
+    let (url, _server) = Console::on(&db).ui().await;
+    shows(&url, "preview?repair=replay&state=dead", &["Replay 1,200 events?"]).await;
+    answers(request(Method::GET, &url, "progress?run=1"), 400, &["never confirmed"]).await;
+
+    // Only PostgreSQL can hold up the second batch alone.
+    let (lock, seen) = match db.is_sqlite() {
+        true => ("BEGIN IMMEDIATE", 0),
+        false => ("BEGIN; SELECT FROM webhook_inbox WHERE id = 501 FOR UPDATE", 500),
+    };
+    let mut in_the_way = db.session().await;
+    in_the_way.run(lock).await;
+    answers(request(Method::POST, &url, "apply?run=1"), 200, &["Under way"]).await;
+    let bar = format!("{seen} of 1,200 events<progress value=\"{seen}\" max=\"1200\">");
+    until_progress(&url, 1, |page| page.contains(&bar)).await;
+    in_the_way.run("ROLLBACK").await;
+    until_progress(&url, 1, |page| page.contains("It stopped")).await;
+    answers(request(Method::GET, &url, "progress?run=1"), 503, &["refused", "Preview it again"])
         .await;
+
+    db.stop_refusing().await;
+    shows(&url, "preview?repair=replay&state=dead", &["Replay 200 events?"]).await;
+    answers(request(Method::POST, &url, "apply?run=2"), 200, &[]).await;
+    until_progress(&url, 2, |page| page.contains("200 events replayed.")).await;
+    assert_eq!(db.count("webhook_inbox WHERE state = 'dead'").await, 0);
 }
 
 async fn outside_text_stays_text(db: Db) {
