@@ -23,8 +23,11 @@ const RETRIES_LAST: Duration = Duration::from_secs(8 * 60 * 60);
 /// How often paid charges are looked at again while no working endpoint takes their events.
 const WHILE_DISABLED: Duration = Duration::from_secs(60 * 60);
 
-const PARTIAL_LOG: &str =
-    "the log has more than Novex lets us read, so a charge that is not watched may be missed";
+/// The note that names the newest entry which has been read.
+const READ_UP_TO: &str = "log read up to";
+
+const PARTIAL_LOG: &str = "the log has more than Novex lets us read, and its page does not reach back \
+    to an earlier reading, so a charge that is not watched may be missed";
 const GAP: &str = "events were raised that the log may not show, as while an endpoint was disabled: \
     a charge of that time which is not watched cannot be found";
 
@@ -56,6 +59,9 @@ impl Recovery for Client {
 
     async fn survey(&self, round: &mut Round) -> Result<(), SourceError> {
         let mut log = self.delivery_log_page(&[]).await?;
+        let read_up_to = round.note(READ_UP_TO).await?.map(|note| note.text);
+        let has_unread = log.has_more && !reaches_back(&log.items, read_up_to.as_deref());
+        let newest = log.items.first().map(mark_of);
         log.items.retain(|record| round.is_ours(&record.url));
         note_undelivered(round, &log).await?;
 
@@ -64,7 +70,7 @@ impl Recovery for Client {
         let signs = SignsOfGap::find(&endpoints, &log);
         // A delivery may have failed for good, and left the one page that we can read, unseen.
         let was_away =
-            log.has_more && round.since_last_survey().is_some_and(|time| time >= RETRIES_LAST);
+            has_unread && round.since_last_survey().is_some_and(|time| time >= RETRIES_LAST);
         let is_new_gap = was_away || signs.are_new(round).await?;
         if is_new_gap {
             round.found_gap().await?;
@@ -75,8 +81,11 @@ impl Recovery for Client {
             round.needs_person(GAP).await?;
         } else if round.is_after_gap() || signs.is_open || signs.last_disabling.is_some() {
             round.could_not_check(None, GAP);
-        } else if log.has_more {
+        } else if has_unread {
             round.could_not_check(None, PARTIAL_LOG);
+        }
+        if let Some(newest) = newest.filter(|newest| Some(newest) != read_up_to.as_ref()) {
+            round.set_note(READ_UP_TO, &newest).await?;
         }
         Ok(())
     }
@@ -84,6 +93,19 @@ impl Recovery for Client {
     async fn look_up(&self, id: &str, _: Option<&str>) -> Option<Result<Vec<String>, Error>> {
         Some(self.charge_json(&id.into()).await.and_then(|charge| events_of(id, &charge)))
     }
+}
+
+/// Whether `page` holds every entry that was made after the one at `mark`. The log's order is not
+/// published, so the page itself must show that the newest come first.
+fn reaches_back(page: &[LogEntry], mark: Option<&str>) -> bool {
+    page.is_sorted_by(|newer, older| {
+        older.created_at.is_some() && newer.created_at >= older.created_at
+    }) && page.iter().any(|entry| Some(&*mark_of(entry)) == mark)
+}
+
+/// An entry has no id, and its URL may hold another application's token.
+fn mark_of(entry: &LogEntry) -> String {
+    json!([entry.event_id, entry.attempt, entry.created_at]).to_string()
 }
 
 /// The log omits what is raised while an endpoint is disabled. These show that one is, or was.

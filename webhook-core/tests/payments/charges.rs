@@ -1,11 +1,13 @@
 //! Catching up at Novex: its log, its gaps and its inferred route.
 
-use novex::{Endpoints, Novex};
+use novex::{Endpoints, Novex, source::CatchUp};
 use testkit::{
     Faults,
     novex::{self as nv, Mock},
+    serde_json::json,
 };
 use webhook_core::inbox::{ProblemKind, State, Stored};
+use wiremock::{MockServer, ResponseTemplate, matchers::path};
 
 use crate::{
     shop::{DAY, MINUTE, NOTHING, URL, ahead, charge, lose},
@@ -22,6 +24,8 @@ on_all!(
     after_a_gap_a_payment_that_still_waits_is_looked_up,
     after_a_gap_no_withdrawal_is_looked_up_as_a_charge,
     a_long_absence_is_a_gap_even_if_the_first_survey_fails,
+    a_second_page_matters_only_if_entries_went_by_unread,
+    a_log_with_its_oldest_entries_first_is_never_complete,
     an_unparsable_event_is_healed,
     another_applications_endpoint_is_left_out,
 );
@@ -167,6 +171,39 @@ async fn a_long_absence_is_a_gap_even_if_the_first_survey_fails(db: Db) {
     mock.set_faults(Faults::default());
     catch_up.run_once().await;
     assert_eq!(db.changes("ch").await, ["paid", "reversed"]);
+}
+
+async fn a_second_page_matters_only_if_entries_went_by_unread(db: Db) {
+    let (mock, catch_up) = db.provider::<Novex>().await;
+    mock.set_page_size(3);
+    for (new_entries, is_complete) in [(4, false), (0, true), (2, true), (3, false), (1, true)] {
+        for _ in 0..new_entries {
+            mock.emit(nv::charge_processing()).await;
+        }
+        let caught_up = catch_up.run_once().await;
+        assert_eq!(caught_up.is_complete(), is_complete, "after {new_entries}: {caught_up:?}");
+    }
+    assert_eq!(catch_up.with_clock(ahead(DAY)).run_once().await.unchecked, []);
+}
+
+async fn a_log_with_its_oldest_entries_first_is_never_complete(db: Db) {
+    let entry =
+        |id, time| json!({ "event_id": id, "url": URL, "delivered": true, "created_at": time });
+    let oldest = [entry("evt_1", "2026-08-07T10:00:00Z"), entry("evt_2", "2026-08-07T11:00:00Z")];
+    let server = MockServer::start().await;
+    for (route, list) in [
+        ("/webhook-deliveries", json!({ "data": oldest, "has_more": true })),
+        ("/webhooks", json!({ "data": [] })),
+    ] {
+        let answer = ResponseTemplate::new(200).set_body_json(list);
+        wiremock::Mock::given(path(route)).respond_with(answer).mount(&server).await;
+    }
+    let client = novex::Client::builder("key").base_url(&server.uri()).build().unwrap();
+    let catch_up = CatchUp::new(&db.inbox).with(client);
+    for _ in 0..2 {
+        let [unchecked] = catch_up.run_once().await.unchecked.try_into().unwrap();
+        assert!(unchecked.why.contains("the log has more"), "{unchecked}");
+    }
 }
 
 async fn an_unparsable_event_is_healed(db: Db) {
