@@ -76,6 +76,16 @@ pub enum SecretError {
     /// The text is not a secret of this provider, or could be guessed.
     #[error("the webhook secret {0}")]
     Malformed(&'static str),
+    /// One of several secrets cannot be used.
+    #[error("secret {position} of {count}: {cause}")]
+    InList {
+        /// Which it is, from 1.
+        position: usize,
+        /// How many there are.
+        count: usize,
+        /// What is wrong with it.
+        cause: Box<SecretError>,
+    },
     /// The environment variable is not set, or is blank.
     #[error("{0} is not set: give it the secret returned when the endpoint was created")]
     MissingVariable(&'static str),

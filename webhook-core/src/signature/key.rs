@@ -21,8 +21,16 @@ impl Key {
         Ok(Self(Hmac::new_from_slice(&bytes).expect("HMAC takes a key of any length")))
     }
 
-    pub(super) fn from_secret<S: Scheme>(secret: &Secret<S>) -> Result<Self, SecretError> {
-        S::key(secret.checked()?)
+    /// The key of each of `secrets`. Among several, an error says which it is about.
+    pub(super) fn of_each<S: Scheme>(
+        secrets: &[Secret<S>],
+    ) -> impl Iterator<Item = Result<Self, SecretError>> {
+        secrets.iter().zip(1..).map(|(secret, position)| {
+            secret.checked().and_then(S::key).map_err(|cause| match secrets.len() {
+                1 => cause,
+                count => SecretError::InList { position, count, cause: Box::new(cause) },
+            })
+        })
     }
 
     /// The HMAC of `[<id>.]<timestamp>.<content>`, fed in parts so that nothing is copied.

@@ -20,8 +20,8 @@ impl<P: Provider> Signer<P> {
 
     /// A signer that gives one signature for each secret, in order, as during a rotation.
     pub fn from_secrets(secrets: impl IntoIterator<Item = Secret<P>>) -> Result<Self, SecretError> {
-        let keys = secrets.into_iter().map(|secret| Key::from_secret(&secret));
-        let keys = keys.collect::<Result<Arc<[_]>, _>>()?;
+        let secrets = Vec::from_iter(secrets);
+        let keys = Key::of_each(&secrets).collect::<Result<Arc<[_]>, _>>()?;
         if keys.is_empty() {
             return Err(SecretError::Empty);
         }

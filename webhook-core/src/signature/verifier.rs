@@ -177,9 +177,9 @@ fn keys_of<P: Provider>(
     }
     // Sized up front: growing would leave copies of keys in freed memory.
     let mut keys = Vec::with_capacity(secrets.len());
-    for secret in &secrets {
+    for (secret, key) in secrets.iter().zip(Key::of_each(&secrets)) {
         let expires_at = secret.expires_at.map_or(i64::MAX, |instant| instant.as_second());
-        keys.push(ExpiringKey { key: Key::from_secret(secret)?, expires_at });
+        keys.push(ExpiringKey { key: key?, expires_at });
     }
     Ok(keys)
 }

@@ -51,7 +51,10 @@ fn the_variable_is_read<P: Fixture>() {
 
     let commented = report_of_child::<P>(Some(format!("{SECRET} # {SECOND_SECRET}").as_ref()));
     assert_eq!(commented, "[true, false, false]");
-    assert_says(&with("@ TODO"), &format!("{}: the webhook secret is too short", P::VARIABLE));
+    assert_says(
+        &with("@ TODO"),
+        &format!("{}: secret 2 of 2: the webhook secret is too short", P::VARIABLE),
+    );
 
     for unset in [report_of_child::<P>(None), with(""), with(" \n"), with("\"\"")] {
         assert_says(&unset, &format!("{} is not set", P::VARIABLE));

@@ -19,6 +19,7 @@ for_each_provider!(
     replacing_never_interrupts_a_secret_that_stays,
     what_surrounds_a_pasted_secret_is_dropped,
     a_blank_secret_is_refused,
+    a_bad_secret_among_several_is_named_by_its_position,
     a_badly_pasted_secret_says_what_is_wrong,
 );
 
@@ -69,9 +70,9 @@ fn replacing_reaches_every_clone<P: Fixture>() {
 fn a_failed_replacement_changes_nothing<P: Fixture>() {
     let verifier = verifier::<P>();
     assert_eq!(verifier.replace_secrets([]), Err(SecretError::Empty));
-    assert_eq!(
-        verifier.replace_secrets([SECOND_SECRET, ""].map(Secret::new)),
-        Err(SecretError::Empty)
+    assert_says(
+        &verifier.replace_secrets([SECOND_SECRET, ""].map(Secret::new)).unwrap_err(),
+        "is empty",
     );
     assert_eq!(accepted(&verifier), [true, false, false]);
 }
@@ -115,6 +116,18 @@ fn a_blank_secret_is_refused<P: Fixture>() {
     }
     assert_eq!(Verifier::<P>::from_secrets([]).unwrap_err(), SecretError::Empty);
     assert_eq!(Signer::<P>::from_secrets([]).unwrap_err(), SecretError::Empty);
+}
+
+fn a_bad_secret_among_several_is_named_by_its_position<P: Fixture>() {
+    let secrets = || Secret::<P>::list(&format!("{SECRET} whsec_Zq7 {SECOND_SECRET}"));
+    for error in [
+        Verifier::from_secrets(secrets()).unwrap_err(),
+        Signer::from_secrets(secrets()).unwrap_err(),
+    ] {
+        assert_says(&error, "secret 2 of 3: the webhook secret is too short");
+        assert!(!format!("{error} {error:?}").contains("Zq7"), "{error}");
+    }
+    assert!(matches!(Verifier::<P>::new("whsec_Zq7"), Err(SecretError::Malformed(_))));
 }
 
 fn a_badly_pasted_secret_says_what_is_wrong<P: Fixture>() {
