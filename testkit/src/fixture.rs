@@ -163,7 +163,11 @@ impl<P: Profile> Fixture<P> {
     /// The body of the request that makes this event happen at a mock in another process.
     #[doc(hidden)]
     pub fn emit_request(&self) -> String {
-        serde_json::json!({ "provider": P::NAME, "event": self.json, "has_fixed_time": self.has_fixed_time }).to_string()
+        let Self { json, delivery_id, has_fixed_time, .. } = self;
+        serde_json::json!({
+            "provider": P::NAME, "event": json, "delivery_id": delivery_id, "has_fixed_time": has_fixed_time,
+        })
+        .to_string()
     }
 
     /// The typed event, for testing a handler by itself.

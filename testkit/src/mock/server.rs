@@ -122,6 +122,9 @@ fn emit<P: Profile>(world: &mut World<P>, mut call: Call<'_>) -> Reply {
         );
     }
     let mut event = Fixture::from_json(call.body["event"].take(), fastrand::u128(..));
+    if let Some(id) = call.body["delivery_id"].as_str() {
+        event = event.delivery_id(id);
+    }
     event.has_fixed_time = call.body["has_fixed_time"] == true;
     ok(json!({ "endpoints": world.emit(event) }))
 }

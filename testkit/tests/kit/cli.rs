@@ -3,15 +3,19 @@
 use std::process::Stdio;
 
 use axum::Router;
-use testkit::{Profile, novex::SECRET};
+use testkit::{Fixture, Mock, Profile, novex::SECRET};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
 };
+use webhook_core::signature::Verifier;
 
 use crate::support::{answering, serve, verifying};
 
-for_each_provider!(trigger_and_audit_pass_a_sound_endpoint);
+for_each_provider!(
+    trigger_and_audit_pass_a_sound_endpoint,
+    trigger_names_the_payment_and_repeats_it
+);
 
 pub(crate) fn cli(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_webhook-testkit"));
@@ -36,6 +40,29 @@ async fn trigger_and_audit_pass_a_sound_endpoint<P: Profile>() {
         let (code, text) =
             run(cli(arguments).env(P::SECRET_VARIABLE, format!("\"{}\"\r\n", P::SECRET))).await;
         assert_eq!(code, 0, "{text}");
+    }
+}
+
+async fn trigger_names_the_payment_and_repeats_it<P: Profile>() {
+    let (sender, mut deliveries) = tokio::sync::mpsc::unbounded_channel();
+    let note = move |headers: http::HeaderMap, body: String| {
+        let verifier = Verifier::<P>::new(P::SECRET).unwrap();
+        let identity = verifier.authenticate(&headers, body.as_bytes()).unwrap().identity();
+        let json: serde_json::Value = body.parse().unwrap();
+        sender.send((identity, Fixture::<P>::from_json(json, 0))).unwrap();
+        std::future::ready(())
+    };
+    let (url, mock) = (serve(Router::new().fallback(note)).await, Mock::<P>::start().await);
+    mock.add_endpoint(&url, P::SECRET);
+    for way in [["--to", &url], ["--via", mock.base_url()]] {
+        let mut command = cli(&["trigger", P::NAME, P::PAID, "--duplicate"]);
+        command.args(["--reference", "1234", "--resource", "pay-7"]).args(way);
+        let (code, text) = run(command.env(P::SECRET_VARIABLE, P::SECRET)).await;
+        assert_eq!((code, text.matches("pay-7").count()), (0, 2), "{text}");
+        let (first, second) = (deliveries.recv().await.unwrap(), deliveries.recv().await.unwrap());
+        assert_eq!(first.0, second.0, "{way:?}");
+        assert_eq!(first.1.resource_id(), "pay-7");
+        assert_eq!(first.1.get(P::FIELDS.reference), "1234");
     }
 }
 

@@ -35,6 +35,15 @@ pub(crate) struct Trigger {
     /// In place of --to: the base URL of a running `serve` [default: the provider's *_BASE_URL]
     #[arg(long, value_name = "URL", conflicts_with = "to")]
     via: Option<String>,
+    /// Your reference for the payment, such as an order number
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<String>,
+    /// The id of the payment or withdrawal, to send several events of one [default: a new id]
+    #[arg(long, value_name = "ID")]
+    resource: Option<String>,
+    /// Send the same event twice
+    #[arg(long)]
+    duplicate: bool,
     /// Change a field, as in data.amount=5990. The value is text if the field is, and otherwise
     /// JSON if it reads as that; path:=JSON is always JSON
     #[arg(long, value_name = "PATH=VALUE")]
@@ -45,16 +54,26 @@ pub(crate) struct Trigger {
 
 impl Action for Trigger {
     async fn run<P: Profile>(self, secrets: Secrets) -> Result<bool> {
-        let event = self
-            .set
-            .iter()
-            .try_fold(Fixture::<P>::named(&self.event)?, |event, change| apply(event, change))?;
+        let event = Fixture::<P>::named(&self.event)?;
+        let event = self.reference.as_deref().into_iter().fold(event, Fixture::reference);
+        let event = self.resource.as_deref().into_iter().fold(event, Fixture::resource);
+        let event = self.set.iter().try_fold(event, |event, change| apply(event, change))?;
+        let mut is_delivered = self.send(&event, &secrets).await?;
+        if self.duplicate {
+            is_delivered &= self.send(&event, &secrets).await?;
+        }
+        Ok(is_delivered)
+    }
+}
+
+impl Trigger {
+    async fn send<P: Profile>(&self, event: &Fixture<P>, secrets: &Secrets) -> Result<bool> {
         let Some(url) = &self.to else {
             ensure!(
                 secrets.0.is_none(),
                 "--secret needs --to: a mock signs with each endpoint's own secret"
             );
-            return emit_through_mock(&event, self.via).await;
+            return emit_through_mock(event, self.via.clone()).await;
         };
         let target = self.remote.target(url)?;
         let answer = target.send(&event.signed(secrets.first::<P>()?.expose()), P::DEADLINE).await;
