@@ -18,15 +18,11 @@ cp -r .ci/tls/src Cargo.lock "$project"
 sed "s|@ROOT@|$PWD|" .ci/tls/Cargo.toml.in >"$project/Cargo.toml"
 cd "$project"
 
-certificate() { openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout "$1.key" -out "$1.crt" -subj "/CN=$1" "${@:2}" 2>/dev/null; }
-certificate root
-certificate server -CA root.crt -CAkey root.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
-export TLS_ROOT=$project/root.crt
-
-# It answers `GET /webhooks` with this file.
+# It has PostgreSQL's certificate, and answers `GET /webhooks` with this file.
 printf 'HTTP/1.0 200 OK\r\ncontent-length: 11\r\n\r\n{"data":[]}' >webhooks
 https_port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
-openssl s_server -quiet -HTTP -accept "127.0.0.1:$https_port" -cert server.crt -key server.key >/dev/null 2>&1 &
+openssl s_server -quiet -HTTP -accept "127.0.0.1:$https_port" \
+  -cert "$postgres_dir/server.crt" -key "$postgres_dir/server.key" >/dev/null 2>&1 &
 https_server=$!
 export TLS_API_URL=https://127.0.0.1:$https_port
 

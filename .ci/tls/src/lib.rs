@@ -15,7 +15,7 @@ async fn the_client_speaks_tls_and_checks_the_certificate() -> Outcome {
     let builder = || Client::builder("key").base_url(&variable("TLS_API_URL")).retry(Retry::NEVER);
     let untrusted = builder().build()?.endpoints().to_vec().await.unwrap_err();
     assert_eq!(untrusted.kind(), ErrorKind::Network);
-    let root = reqwest::Certificate::from_pem(&std::fs::read(variable("TLS_ROOT"))?)?;
+    let root = reqwest::Certificate::from_pem(&std::fs::read(variable("TEST_POSTGRES_CA"))?)?;
     let client = builder().http(reqwest::Client::builder().tls_certs_only([root])).build()?;
     assert_eq!(client.endpoints().to_vec().await?, []);
     Ok(())

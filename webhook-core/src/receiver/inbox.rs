@@ -27,20 +27,14 @@ pub struct Receiver<P> {
     pub(super) verifier: Verifier<P>,
     inbox: Inbox,
     source: Arc<str>,
-    sets_aside_tests: bool,
+
     secret_id: Option<i64>,
 }
 
 impl<P: Provider> Receiver<P> {
     /// A receiver whose source is named after the provider.
     pub fn new(verifier: Verifier<P>, inbox: &Inbox) -> Self {
-        Self {
-            sets_aside_tests: !verifier.accepts_test_events(),
-            verifier,
-            inbox: inbox.clone(),
-            source: P::NAME.into(),
-            secret_id: None,
-        }
+        Self { verifier, inbox: inbox.clone(), source: P::NAME.into(), secret_id: None }
     }
 
     /// Names the source, so that several accounts can share an inbox. Duplicates and order are
@@ -63,8 +57,9 @@ impl<P: Provider> Receiver<P> {
         self.accepting(false)
     }
 
-    pub(crate) fn accepting(self, test_events: bool) -> Self {
-        Self { sets_aside_tests: !test_events, ..self }
+    pub(crate) fn accepting(mut self, test_events: bool) -> Self {
+        self.verifier.accepts_test_events = test_events;
+        self
     }
 
     /// Records with each event that the stored secret `id` verified it.
@@ -109,7 +104,7 @@ impl<P: Provider> Receiver<P> {
             &identity,
             signed_at,
             &body,
-            self.sets_aside_tests,
+            !self.verifier.accepts_test_events,
         );
         let if_set_aside = match arrival.is_held_as_test() {
             true => {

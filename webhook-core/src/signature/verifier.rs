@@ -23,7 +23,7 @@ pub struct Verifier<P> {
     tolerance: Duration,
     max_body_bytes: usize,
     clock: Clock,
-    accepts_test_events: bool,
+    pub(crate) accepts_test_events: bool,
     provider: PhantomData<fn() -> P>,
 }
 

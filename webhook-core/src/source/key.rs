@@ -8,7 +8,7 @@ use chacha20poly1305::{
 };
 use secrecy::zeroize::Zeroizing;
 
-use crate::secret::unwrap_pasted;
+use crate::secret::plain_value;
 
 const VARIABLE: &str = "WEBHOOK_STORE_KEY";
 const NONCE_BYTES: usize = 24;
@@ -92,7 +92,7 @@ impl FromStr for StoreKey {
 
     /// Keys may be separated by spaces or commas, quoted, and followed by a `#` comment.
     fn from_str(text: &str) -> Result<Self, StoreKeyError> {
-        let text = unwrap_pasted(text.split('#').next().unwrap_or_default());
+        let text = plain_value(text);
         let words = text.split(|c: char| c.is_whitespace() || matches!(c, ',' | '"' | '\''));
         let keys = words.filter(|word| !word.is_empty()).zip(1..).map(|(word, number)| {
             let bytes = const_hex::decode_to_array::<_, 32>(word)

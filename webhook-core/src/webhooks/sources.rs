@@ -66,6 +66,7 @@ impl<P: Provider> Source<P> {
     pub(super) fn verified_by(self, verifier: Verifier<P>) -> Wanted {
         let name = self.name.clone();
         let gate: MakeGate = Box::new(move |inbox, accepts_tests| {
+            let accepts_tests = accepts_tests || verifier.accepts_test_events();
             Arc::new(
                 Receiver::new(verifier.clone(), inbox).with_source(&name).accepting(accepts_tests),
             ) as Arc<dyn Gate>

@@ -36,6 +36,10 @@ fn a_key_is_read_as_it_is_pasted_and_never_shown() {
     assert_eq!(error(&format!("{KEY} {}g", &KEY[1..])), StoreKeyError::Malformed(2));
     let pasted: StoreKey = format!("\"{NEW_KEY}, {KEY}\" # since May\n").parse().unwrap();
     assert_eq!(format!("{pasted:?}"), "StoreKey { keys: 2, .. }");
+    let in_lines: StoreKey =
+        format!("{NEW_KEY} # since May\n# {KEY}\n{KEY} # old").parse().unwrap();
+    assert_eq!(format!("{in_lines:?}"), "StoreKey { keys: 2, .. }");
+    assert_eq!(error(&format!("# {KEY}")), StoreKeyError::Malformed(1));
 }
 
 async fn no_secret_is_stored_or_shown_in_clear(db: Db) {
