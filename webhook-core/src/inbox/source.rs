@@ -36,6 +36,8 @@ pub(crate) struct Record {
     pub(crate) endpoints: Vec<OurEndpoint>,
     /// The id and URL of each endpoint that was ever adopted.
     pub(crate) adopted: Vec<(String, String)>,
+    /// The events that its endpoint was last seen to take, and so those of its next one.
+    pub(crate) events: Option<serde_json::Value>,
     /// When a rotation was asked for that has yet to give a new secret.
     pub(crate) rotate_since: Option<i64>,
     /// Whether the provider's answer with a new endpoint's secret is on its way.

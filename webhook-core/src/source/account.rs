@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use secrecy::zeroize::Zeroizing;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::Recovery;
 use crate::{
@@ -14,8 +16,8 @@ use crate::{
 /// A client of one account at a provider, as `Webhooks` needs it. Each provider's `Client` is one.
 #[async_trait]
 pub trait Account: Endpoints<Self::Provider> + Recovery + Clone {
-    /// The provider.
-    type Provider: Api;
+    /// The provider. An endpoint's events are stored, so that its replacement can take the same.
+    type Provider: Api<Events: Serialize + DeserializeOwned>;
 
     /// Whether an endpoint can be given a new secret. If not, rotating replaces it.
     const ROTATES_IN_PLACE: bool = false;
@@ -67,6 +69,8 @@ pub(crate) struct Listed {
     pub(crate) id: String,
     pub(crate) url: String,
     pub(crate) is_active: bool,
+    /// The events that it takes, if the provider said.
+    pub(crate) events: Option<Value>,
 }
 
 /// What differs between providers in the care of endpoints.
@@ -88,8 +92,12 @@ pub(crate) trait AnyAccount: Send + Sync {
     /// A client for `account`, if this one's login serves it.
     fn serving(self: Arc<Self>, account: &str) -> Option<Arc<dyn AnyAccount>>;
     async fn list(&self) -> Result<Vec<Listed>, Error>;
-    /// Gives the new endpoint's id and secret.
-    async fn create(&self, url: &str) -> Result<(String, Zeroizing<String>), Error>;
+    /// Gives the new endpoint's id and secret. With no `events`, it takes the provider's default.
+    async fn create(
+        &self,
+        url: &str,
+        events: Option<Value>,
+    ) -> Result<(String, Zeroizing<String>), Error>;
     async fn rotate(&self, id: &str) -> Result<Zeroizing<String>, Error>;
     async fn delete(&self, id: &str) -> Result<(), Error>;
     async fn retire_early(&self, old: &str, new: &str) -> Result<bool, Error>;
@@ -125,12 +133,24 @@ impl<A: Account> AnyAccount for A {
             id: endpoint.id().to_string(),
             url: endpoint.url().into(),
             is_active: endpoint.is_active(),
+            events: endpoint.events().and_then(|events| serde_json::to_value(events).ok()),
         };
         Ok(self.endpoints().to_vec().await?.into_iter().map(listed).collect())
     }
 
-    async fn create(&self, url: &str) -> Result<(String, Zeroizing<String>), Error> {
-        let created = self.create_endpoint(url, Default::default()).await?;
+    async fn create(
+        &self,
+        url: &str,
+        events: Option<Value>,
+    ) -> Result<(String, Zeroizing<String>), Error> {
+        let events = events.map(|events| crate::json::parse(&events.to_string())).transpose();
+        let events = events.map_err(|cause| {
+            Error::new(
+                ErrorKind::Decode,
+                format!("the source's stored events cannot be read: {cause}"),
+            )
+        })?;
+        let created = self.create_endpoint(url, events.unwrap_or_default()).await?;
         Ok((created.id.to_string(), Zeroizing::new(created.secret.expose().into())))
     }
 

@@ -120,6 +120,7 @@ impl Carer<'_> {
         if let Some(row) = self.inbox.store().source(&self.row.provider, &self.row.name).await? {
             self.row = row;
         }
+        self.remember_events(&listed).await?;
         for _ in 0..MAX_STEPS {
             self.mind_the_gap(&listed, account.policy()).await?;
             let now = self.now();
@@ -157,6 +158,16 @@ impl Carer<'_> {
         Ok(Some(Obstacle::new(TroubleKind::CareFailing, detail)))
     }
 
+    /// By the time that an endpoint is replaced, the provider may no longer list it.
+    async fn remember_events(&mut self, listed: &[Listed]) -> Result<(), InboxError> {
+        match self.row.record.listed_events(listed) {
+            Some(events) if self.row.record.events.as_ref() != Some(events) => {
+                self.change(|record| record.events = Some(events.clone())).await
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The intent is recorded first, under a URL that no other endpoint has. So whatever becomes of
     /// the answer, the next pass can tell which endpoint is ours.
     async fn create(
@@ -175,7 +186,8 @@ impl Carer<'_> {
         let nonce = const_hex::encode(random_bytes::<NONCE_BYTES>());
         let url = format!("{public_url}/{}{}{nonce}", self.row.provider, self.row.record.marker());
         self.change(|record| record.intend(&url, public_url, now)).await?;
-        let (id, secret) = match account.create(&url).await {
+        let events = self.row.record.events.clone();
+        let (id, secret) = match account.create(&url, events.clone()).await {
             Ok(created) => created,
             Err(error) => {
                 if error.kind() != ErrorKind::OutcomeUnknown {
@@ -184,7 +196,7 @@ impl Carer<'_> {
                 return Err(error.into());
             }
         };
-        listed.push(Listed { id: id.clone(), url: url.clone(), is_active: true });
+        listed.push(Listed { id: id.clone(), url: url.clone(), is_active: true, events });
         let secret = self.row.seal(self.key, &secret);
         self.change(|record| record.note_created(&url, id, secret, now)).await?;
         self.log("an endpoint was created");

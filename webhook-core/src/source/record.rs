@@ -1,7 +1,9 @@
 //! What each step of care does to a source's record. Each runs on the record as it is stored at
 //! that moment, which a request or an instance that outlived its lease may have changed.
 
-use super::{StoreKey, plan::revivals, random_bytes};
+use serde_json::Value;
+
+use super::{StoreKey, account::Listed, plan::revivals, random_bytes};
 use crate::inbox::{OurEndpoint, Phase, Record, SealedSecret, SourceRow, Trouble};
 
 /// The longest that a provider keeps signing with a secret that was rotated in place.
@@ -112,6 +114,12 @@ impl Record {
                 }
             }
         }
+    }
+
+    /// The events of its newest endpoint among those `listed`.
+    pub(crate) fn listed_events<'a>(&self, listed: &'a [Listed]) -> Option<&'a Value> {
+        let mut ids = self.endpoints.iter().rev().filter_map(|ours| ours.id.as_ref());
+        ids.find_map(|id| listed.iter().find(|theirs| theirs.id == *id))?.events.as_ref()
     }
 
     pub(super) fn endpoint_at(&mut self, url: &str) -> Option<&mut OurEndpoint> {

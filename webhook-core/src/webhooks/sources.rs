@@ -122,7 +122,9 @@ impl Webhooks {
         };
         // Adopting may stay in the code, and must not bring back an endpoint or a secret that was replaced.
         let adopted = match source.adopted.as_ref().filter(|(id, _)| !was_adopted(id)) {
-            Some((id, secret)) => Some(self.adoption(&row, &*client, id, secret).await?),
+            Some((id, secret)) => {
+                Some(self.adoption(stored.as_ref().unwrap_or(&row), &*client, id, secret).await?)
+            }
             None => None,
         };
         self.put(&wanted, row.clone(), adopted).await?;
@@ -138,10 +140,19 @@ impl Webhooks {
         secret: &Secret<P>,
     ) -> Result<OurEndpoint, WebhooksError> {
         Verifier::from_secrets([secret.clone()])?;
-        let Some(listed) = client.list().await?.into_iter().find(|theirs| theirs.id == id) else {
+        let all = client.list().await?;
+        let Some(listed) = all.iter().find(|theirs| theirs.id == id).cloned() else {
             let missing = format!("the account has no endpoint {id:?} to adopt");
             return Err(client::Error::new(ErrorKind::NotFound, missing).into());
         };
+        // Only one of the two would be kept.
+        if row.record.listed_events(&all).is_some_and(|ours| Some(ours) != listed.events.as_ref()) {
+            return Err(WebhooksError::SourceConflict {
+                provider: row.provider.clone(),
+                existing: row.name.clone(),
+                why: "it has an endpoint for other events already. Keep this one on a `Receiver`, or remove the source and adopt it then",
+            });
+        }
         let synced = timeout(OTHER_INSTANCE, self.0.directory.knows_as_of(Instant::now())).await;
         synced.map_err(|_| InboxError::TimedOut)?;
         let adopter = self.0.directory.adopter_of(&listed.url);

@@ -1,11 +1,12 @@
 //! Endpoints that exist already: adopted, or left as they are.
 
 use fluxis::Fluxis;
+use nexiuz::Nexiuz;
 use novex::Novex;
 use testkit::Fixture;
 use webhook_core::{
     Secret,
-    client::{Created, Endpoints},
+    client::{Created, EndpointInfo, Endpoints},
     receiver::Receiver,
     signature::Verifier,
     webhooks::{Source, WebhooksError},
@@ -21,10 +22,13 @@ on_both!(
     an_adopted_endpoint_is_kept_until_it_is_rotated,
     an_adopted_source_keeps_its_name_and_what_it_handled,
     an_adopted_endpoint_moves_with_the_application,
+    a_replacement_takes_the_adopted_endpoints_events,
+    adopting_is_refused_beside_an_endpoint_for_other_events,
     adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment,
     what_cannot_be_adopted_is_refused,
     a_manual_sources_endpoint_is_left_alone,
     a_manual_source_needs_no_client,
+    a_manual_sources_verifier_may_accept_test_events,
     a_manual_source_of_another_account_leaves_the_clients_own,
 );
 
@@ -86,6 +90,43 @@ async fn an_adopted_endpoint_moves_with_the_application(db: Db) {
     assert_delivered(&shop.pay().await, 2);
     shop.assert_ends_well(&webhooks).await;
     assert!(shop.endpoint().url.starts_with(NEW_URL));
+}
+
+async fn a_replacement_takes_the_adopted_endpoints_events(db: Db) {
+    async fn replace<P: Served>(shop: Shop<'_, P>, events: P::Events) {
+        let (client, url) = (shop.mock.client(), format!("{URL}/{}", P::NAME));
+        let created = client.create_endpoint(&url, events.clone()).await.unwrap();
+        let webhooks = shop.instance().await;
+        webhooks.add_source(adopting(P::NAME, &created)).await.unwrap();
+        let assert_events = async || {
+            for endpoint in client.endpoints().to_vec().await.unwrap() {
+                assert_eq!(endpoint.events(), Some(&events), "{endpoint:?}");
+            }
+        };
+        shop.mock.lose_endpoint(&url);
+        round(&webhooks).await;
+        assert_ne!(shop.endpoint().url, url);
+        assert_events().await;
+
+        webhooks.inbox().rotate(P::NAME).await.unwrap();
+        round(&shop.instance().await).await;
+        assert_events().await;
+    }
+    let with_an_unpublished_type = [nexiuz::EventType::PixSettled, "testkit.unknown".into()];
+    replace(Shop::<Nexiuz>::on(&db).await, with_an_unpublished_type.into()).await;
+    replace(Shop::<Fluxis>::on(&db).await, fluxis::Events::Refund).await;
+    replace(Shop::<Novex>::on(&db).await, novex::Events::Transaction).await;
+}
+
+async fn adopting_is_refused_beside_an_endpoint_for_other_events(db: Db) {
+    let shop = Shop::<Fluxis>::on(&db).await;
+    let (webhooks, client) = (shop.live().await, shop.mock.client());
+    let refunds = client.create_endpoint(&format!("{URL}/refunds"), fluxis::Events::Refund).await;
+    let error = webhooks.add_source(adopting("fluxis", &refunds.unwrap())).await.unwrap_err();
+    assert!(error.to_string().contains("other events"), "{error}");
+
+    let payments = create(&shop, &format!("{URL}/fluxis")).await;
+    webhooks.add_source(adopting("fluxis", &payments)).await.unwrap();
 }
 
 async fn adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment(db: Db) {
@@ -161,6 +202,18 @@ async fn a_manual_source_needs_no_client(db: Db) {
     round(&webhooks).await;
     shop.assert_fulfilled().await;
     assert_eq!((shop.mock.calls(), shop.problems(&webhooks).await), (0, vec![]));
+}
+
+async fn a_manual_sources_verifier_may_accept_test_events(db: Db) {
+    let shop = Shop::<Nexiuz>::on(&db).await;
+    shop.mock.add_endpoint(&format!("{URL}/nexiuz"), testkit::nexiuz::SECRET);
+    let verifier =
+        Verifier::<Nexiuz>::new(testkit::nexiuz::SECRET).unwrap().accepting_test_events();
+    let webhooks =
+        shop.deploy(shop.builder().await.manual_source(Source::new("nexiuz"), verifier)).await;
+    shop.pay_as("nexiuz", Fixture::paid().set("environment", "TEST")).await;
+    round(&webhooks).await;
+    shop.assert_fulfilled().await;
 }
 
 async fn a_manual_source_of_another_account_leaves_the_clients_own(db: Db) {
