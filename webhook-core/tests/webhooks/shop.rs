@@ -60,6 +60,11 @@ impl<'a, P: Served> Shop<'a, P> {
         Self { db, mock, seconds_ahead: Arc::default(), paid: Seen::default() }
     }
 
+    /// The same provider and customers, with the application on another database.
+    pub(crate) fn moved_to(self, db: &Db) -> Shop<'_, P> {
+        Shop { db, mock: self.mock, seconds_ahead: self.seconds_ahead, paid: self.paid }
+    }
+
     /// For an instance with connections of its own, and no provider yet.
     pub(crate) async fn builder_at(&self, url: &str, key: &str) -> WebhooksBuilder {
         let ahead = Arc::clone(&self.seconds_ahead);
@@ -108,12 +113,16 @@ impl<'a, P: Served> Shop<'a, P> {
 
     pub(crate) async fn pay_as(&self, source: &str, event: Fixture<P>) -> Vec<DeliveryAttempt> {
         let id = event.resource_id().to_owned();
-        let watch = Watch::<P>::of(&id, Some(testkit::fluxis::POINT_OF_SALE_ID));
-        self.db.inbox.watch(watch.source(source).expires_in(10_000 * HOUR)).await.unwrap();
+        self.watch(source, &id).await;
         self.expect(source, &event);
         let mut attempts = self.mock.emit(event).await;
         attempts.retain(|attempt| attempt.resource == id);
         attempts
+    }
+
+    pub(crate) async fn watch(&self, source: &str, id: &str) {
+        let watch = Watch::<P>::of(id, Some(testkit::fluxis::POINT_OF_SALE_ID));
+        self.db.inbox.watch(watch.source(source).expires_in(10_000 * HOUR)).await.unwrap();
     }
 
     /// Says that the order of `event` must be fulfilled in the end.
