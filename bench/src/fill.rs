@@ -17,6 +17,7 @@ pub const ROWS_PER_INSERT: usize = 1000;
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
     New,
+    /// As a worker left it in format 1.
     Done,
 }
 
@@ -27,10 +28,12 @@ pub async fn inbox(
     state: State,
     sources: usize,
 ) -> Result<()> {
-    const INSERT: &str =
-        "INSERT INTO webhook_inbox (provider, source, event_key, origin, event_type,
-        resource, reference, received_at, body, state, stage, stage_rank, finished_at) ";
     let (now, is_done) = (Timestamp::now().as_millisecond(), state == State::Done);
+    let insert = format!(
+        "INSERT INTO webhook_inbox (provider, source, event_key, origin, event_type,
+        resource, reference, received_at, body, state{}) ",
+        if is_done { ", stage, stage_rank, finished_at, token" } else { "" }
+    );
     let mut connection = Connection::open(url).await?;
     if connection.engine() == Engine::SQLite {
         connection.execute("PRAGMA cache_size = -500000").await?;
@@ -40,7 +43,7 @@ pub async fn inbox(
     while events.peek().is_some() {
         let batch = events.by_ref().take(ROWS_PER_INSERT);
         on_either!(&mut connection, |inner| {
-            let mut insert = QueryBuilder::new(INSERT);
+            let mut insert = QueryBuilder::new(&insert);
             insert.push_values(batch, |mut row, (index, event)| {
                 let event = event.borrow();
                 row.push_bind(event.provider)
@@ -52,10 +55,10 @@ pub async fn inbox(
                     .push_bind(&event.reference)
                     .push(now)
                     .push_bind(event.body.as_bytes())
-                    .push(if is_done { "'done'" } else { "'new'" })
-                    .push_bind(is_done.then(|| event.stage.name()))
-                    .push_bind(is_done.then(|| event.stage.rank()))
-                    .push_bind(is_done.then_some(now));
+                    .push(if is_done { "'done'" } else { "'new'" });
+                if is_done {
+                    row.push_bind(event.stage.name()).push(event.stage.rank()).push(now).push(1);
+                }
             });
             insert.build().execute(inner).await.map(drop)
         })?;

@@ -62,7 +62,7 @@ pub use store::Note;
 pub use story::{Matches, Story, WatchInfo};
 use tokio::{
     sync::{Mutex, watch::Sender},
-    task::JoinHandle,
+    task::{JoinError, JoinHandle},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use worker::{HandlerError, Job, Payment, Transaction, Worker};
@@ -84,7 +84,7 @@ struct Shared {
     closing: CancellationToken,
     workers: TaskTracker,
     /// Commits arrivals and closes idle connections. `None` once the inbox is closed.
-    background: Mutex<Option<JoinHandle<()>>>,
+    background: Mutex<Option<JoinHandle<Result<(), JoinError>>>>,
 }
 
 impl Inbox {
@@ -96,7 +96,7 @@ impl Inbox {
         let refusals = Arc::<Refusals>::default();
         let tidying = tidy(Arc::clone(&store), Arc::clone(&refusals));
         let background = tokio::spawn(async {
-            tokio::select! { () = committing => {}, () = tidying => {} }
+            tokio::select! { ended = committing => ended, () = tidying => Ok(()) }
         });
         Self(
             Arc::new(Shared {
@@ -125,7 +125,7 @@ impl Inbox {
         let mut background = background.lock().await;
         let Some(task) = background.as_mut() else { return Ok(()) };
         workers.wait().await;
-        let ended = task.await.map_err(|_| InboxError::TaskEnded);
+        let ended = task.await.flatten().map_err(|_| InboxError::TaskEnded);
         *background = None;
         let wrap_up = store.wrap_up();
         store.close().await;

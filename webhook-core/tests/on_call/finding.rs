@@ -3,7 +3,7 @@ use testkit::{
     novex::{charge_paid, charge_processing, charge_refunded},
 };
 use webhook_core::{
-    inbox::{EntryId, Origin, ProblemKind, Reason, State, Story},
+    inbox::{EntryId, Filter, Origin, ProblemKind, Reason, State, Story},
     payment::Change,
 };
 
@@ -13,6 +13,7 @@ on_all!(
     a_payment_is_found_by_reference_id_or_key,
     a_watch_is_found_before_any_event,
     an_event_that_no_worker_has_seen_is_found,
+    an_event_that_ended_before_any_claim_is_listed_by_its_labels,
     an_unparsable_event_is_found,
     an_event_without_labels_is_found_beside_its_payment,
     a_reference_that_is_no_label_is_found_as_a_whole_word,
@@ -76,6 +77,22 @@ async fn an_event_that_no_worker_has_seen_is_found(db: Db) {
     let story = the_story(&db, "1234").await;
     assert!(!story.is_mention && story.is_in_progress());
     assert_eq!(Vec::from_iter(story.obstacles.iter().map(|it| it.kind)), [ProblemKind::Paused]);
+}
+
+async fn an_event_that_ended_before_any_claim_is_listed_by_its_labels(db: Db) {
+    db.deliver(&charge_paid().resource("ch_1").reference("1234")).await;
+    db.inbox.discard(EntryId(1)).await.unwrap();
+    db.deliver(&pix_settled().resource("pix_1").in_test_environment()).await;
+
+    let any = Filter::default;
+    for (filter, state) in [
+        (any().resource("ch_1"), State::Discarded),
+        (any().reference("1234"), State::Discarded),
+        (any().resource("pix_1"), State::Held),
+    ] {
+        let listed = db.inbox.list(filter).await.unwrap();
+        assert_eq!(Vec::from_iter(listed.iter().map(|event| event.state)), [state]);
+    }
 }
 
 async fn an_unparsable_event_is_found(db: Db) {

@@ -95,11 +95,7 @@ pub(super) trait Session: Send {
         purpose: Purpose,
         limit: Duration,
         query: &Query<'_>,
-    ) -> Result<Rows, InboxError> {
-        self.begin(purpose, limit).await?;
-        let rows = self.fetch(query).await?;
-        self.commit().await.map(|()| rows)
-    }
+    ) -> Result<Rows, InboxError>;
 
     async fn close(self: Box<Self>);
 }
@@ -152,7 +148,7 @@ pub(in crate::inbox) enum TransactionFailure {
     SharedCommitLost,
 }
 
-/// The parts of SQL that differ. A [`Query`] names each as `{field}`.
+/// The parts of SQL that differ. A [`Query`] names a fragment as `{field}`.
 #[derive(Clone)]
 pub(super) struct Dialect {
     pub(super) name: &'static str,
@@ -164,6 +160,8 @@ pub(super) struct Dialect {
     pub(super) find_version_table: &'static str,
     /// Whether an open transaction keeps every other from writing.
     pub(super) has_one_writer: bool,
+    /// Calls the routine that stores a batch of arrivals, where that saves round trips.
+    pub(super) receive: Option<&'static str>,
     /// The database's clock, in Unix milliseconds.
     pub(super) now: &'static str,
     /// Has a `SELECT` lock its rows, and pass over those that others have locked.

@@ -42,6 +42,28 @@ CREATE TRIGGER webhook_inbox_count_insert AFTER INSERT ON webhook_inbox
 CREATE TRIGGER webhook_inbox_count_delete AFTER DELETE ON webhook_inbox
     REFERENCING OLD TABLE AS changed FOR EACH STATEMENT EXECUTE FUNCTION webhook_inbox_count();
 
+-- Stores a batch of deliveries in one round trip, and gives the keys of the new ones. A key is looked
+-- for first, since a conflict would wait for whoever is updating that event.
+CREATE FUNCTION webhook_inbox_receive(text[], text[], text[], text[], text[], text[], text[], bigint[], bigint[],
+    text[], text[], text[], bytea[])
+RETURNS TABLE (event_key text, source text, provider text) LANGUAGE plpgsql
+SET lock_timeout = '50ms' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    RETURN QUERY
+    INSERT INTO webhook_inbox (provider, source, event_key, origin, event_type, resource, reference, signed_at, secret_id,
+        state, reason, last_error, body, received_at)
+    SELECT *, (date_part('epoch', statement_timestamp()) * 1000)::bigint
+    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) AS arrival (provider, source, event_key)
+    WHERE (SELECT 1 FROM webhook_inbox AS e
+        WHERE e.event_key = arrival.event_key AND e.source = arrival.source AND e.provider = arrival.provider) IS NULL
+    ON CONFLICT (event_key, source, provider) DO NOTHING RETURNING event_key, source, provider;
+END $$;
+
 -- Marks an event done in its handler's transaction. It raises where the lease is lost, or a watch
 -- has come that the handler did not know of, so that the COMMIT can be sent with it.
 CREATE PROCEDURE webhook_inbox_finish(bigint, bigint, text, bigint, text, text, boolean)
@@ -74,6 +96,7 @@ DECLARE
     grantee regrole;
 BEGIN
     EXECUTE format('ALTER FUNCTION webhook_inbox_count SET search_path = %s', home);
+    EXECUTE format('ALTER FUNCTION webhook_inbox_receive SET search_path = %s', home);
     EXECUTE format('ALTER PROCEDURE webhook_inbox_finish SET search_path = %s', home);
     FOR grantee IN
         SELECT acl.grantee FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner))) AS acl

@@ -21,9 +21,8 @@ struct Recipe {
 
 impl Recipe {
     fn of(repair: Repair) -> Self {
-        // The token is one that no claim has, and shows that the event has been looked at.
         const REQUEUE: &str = "
-            state = {to}, reason = NULL, due_at = NULL, scheduled_at = NULL, finished_at = NULL, lease_token = -1,
+            state = {to}, reason = NULL, due_at = NULL, scheduled_at = NULL, finished_at = NULL,
             attempts = 0, deferrals = 0, crashes = 0, interruptions = 0";
         // A done event loses only its flag. Workers' sweeps wake what was behind any other.
         const DISCARD: &str = "

@@ -49,11 +49,19 @@ pub(super) struct Query<'a> {
     sql: Cow<'static, str>,
     transition: Option<Transition>,
     pub(super) arguments: Vec<Argument<'a>>,
+    /// Whether it only calls a routine, which takes a table as an array for each column, and makes
+    /// the settings that it needs.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub(super) is_call: bool,
 }
 
 impl<'a> Query<'a> {
     pub(super) fn new(sql: impl Into<Cow<'static, str>>) -> Self {
-        Self { sql: sql.into(), transition: None, arguments: Vec::new() }
+        Self { sql: sql.into(), transition: None, arguments: Vec::new(), is_call: false }
+    }
+
+    pub(super) fn call(sql: &'static str) -> Self {
+        Self { is_call: true, ..Self::new(sql) }
     }
 
     /// A statement in which `{from}` and `{to}` are the states of `transition`.
@@ -99,25 +107,29 @@ impl<'a> Query<'a> {
     ) -> String {
         let mut sql = String::with_capacity(2 * self.sql.len());
         let mut arguments = self.arguments.iter();
-        let mut rest = &*self.sql;
-        while let Some(at) = memchr::memchr2(b'?', b'{', rest.as_bytes()) {
-            sql.push_str(&rest[..at]);
-            rest = &rest[at..];
-            if let Some(after) = rest.strip_prefix('?') {
+        for (index, part) in self.sql.split('?').enumerate() {
+            if index > 0 {
                 write_argument(&mut sql, arguments.next().expect("each `?` has an argument"));
-                rest = after;
-            } else {
-                let (name, after) = rest[1..].split_once('}').expect("each `{` is closed");
-                match (name, self.transition) {
-                    ("from", Some(Transition { from, .. })) => sql.extend(["(", from, ")"]),
-                    ("to", Some(Transition { to: Some(to), .. })) => sql.extend(["'", to, "'"]),
-                    _ if name.starts_with("webhook_") => sql.extend([&*dialect.schema, name]),
-                    _ => sql.push_str(dialect.fragment(name)),
-                }
-                rest = after;
             }
+            self.expand(part, dialect, &mut sql);
         }
-        sql + rest
+        sql
+    }
+
+    /// Appends `text` to `sql`, with what each `{name}` stands for.
+    fn expand(&self, mut text: &str, dialect: &Dialect, sql: &mut String) {
+        while let Some((before, rest)) = text.split_once('{') {
+            let (name, after) = rest.split_once('}').expect("each `{` is closed");
+            sql.push_str(before);
+            match (name, self.transition) {
+                ("from", Some(Transition { from, .. })) => sql.extend(["(", from, ")"]),
+                ("to", Some(Transition { to: Some(to), .. })) => sql.extend(["'", to, "'"]),
+                _ if name.starts_with("webhook_") => sql.extend([&*dialect.schema, name]),
+                _ => sql.push_str(dialect.fragment(name)),
+            }
+            text = after;
+        }
+        sql.push_str(text);
     }
 }
 

@@ -104,7 +104,7 @@ impl Claiming<'_> {
             RETURNING resource, source, provider";
         const REVIVE: &str = "
             WITH woken (resource, source, provider) AS (?)
-            UPDATE {webhook_inbox} SET state = {to}, reason = NULL, deferrals = 0, lease_token = -1 WHERE id {any_of}
+            UPDATE {webhook_inbox} SET state = {to}, reason = NULL, deferrals = 0 WHERE id {any_of}
                 SELECT e.id FROM woken CROSS JOIN {webhook_inbox} AS e
                 WHERE e.resource = woken.resource AND e.source = woken.source AND e.provider = woken.provider
                     AND {is_indexed} AND state IN {from} AND reason IN ('unwatched', 'deferred_too_long') {any_end}";

@@ -40,6 +40,7 @@ const DIALECT: Dialect = Dialect {
     find_version_table: "SELECT 1 FROM pg_tables
         WHERE tablename = 'webhook_inbox_version' AND quote_ident(schemaname) || '.' = ?",
     has_one_writer: false,
+    receive: Some("SELECT * FROM {webhook_inbox_receive}(?)"),
     now: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
     skip_locked: "FOR NO KEY UPDATE SKIP LOCKED",
     any_of: "= ANY(ARRAY(",

@@ -12,6 +12,9 @@ pub(super) struct Server {
     pub(super) schema_literal: String,
     pub(super) has_schema: bool,
     pub(super) is_pooled: bool,
+    /// Whether even one statement needs a transaction around it: a pooler might prepare it on one
+    /// connection and run it on another, or its isolation would not be `READ COMMITTED`.
+    pub(super) needs_begin: bool,
     pub(super) handler_connections: usize,
     /// The timeouts that the application leaves unset, and a handler's transaction therefore sets.
     pub(super) unset_timeouts: Vec<String>,
@@ -29,6 +32,7 @@ impl Server {
             SELECT quote_ident(name) AS schema, quote_literal(name) AS schema_literal,
                 EXISTS (SELECT FROM pg_namespace WHERE nspname = name) AS has_schema,
                 current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII') AS stores_any_text,
+                current_setting('default_transaction_isolation') <> 'read committed' AS is_stricter,
                 least(current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int,
                     (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user),
                     (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())) AS connections,
@@ -63,6 +67,7 @@ impl Server {
             schema_literal: row.try_get("schema_literal")?,
             has_schema: row.try_get("has_schema")?,
             is_pooled: connector.is_pooled,
+            needs_begin: connector.is_pooled || row.try_get("is_stricter")?,
             handler_connections: handler_connections(row.try_get("connections")?),
             unset_timeouts: row.try_get("unset_timeouts")?,
             letters,

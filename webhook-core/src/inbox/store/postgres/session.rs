@@ -119,6 +119,21 @@ impl Session for PgSession {
         self.run_script("ROLLBACK").await
     }
 
+    async fn fetch_alone(
+        &mut self,
+        purpose: Purpose,
+        limit: Duration,
+        query: &Query<'_>,
+    ) -> Result<Rows, InboxError> {
+        if query.is_call && !self.driver.server.needs_begin {
+            self.limit = limit;
+            return self.fetch(query).await;
+        }
+        self.begin(purpose, limit).await?;
+        let rows = self.fetch(query).await?;
+        self.commit().await.map(|()| rows)
+    }
+
     async fn close(self: Box<Self>) {
         close(self.connection).await;
     }
@@ -136,6 +151,7 @@ pub(super) fn statement(
         };
         _ = match argument {
             Argument::One(_) => write!(sql, "{}", parameters(1)),
+            Argument::Table { width, .. } if query.is_call => write!(sql, "{}", parameters(*width)),
             Argument::Table { width, .. } => {
                 write!(sql, "SELECT * FROM unnest({})", parameters(*width))
             }

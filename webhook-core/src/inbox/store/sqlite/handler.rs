@@ -38,8 +38,6 @@ use crate::inbox::{InboxError, error::Cause};
 
 /// No handler joins a commit that is older, since every other writer waits for it.
 const JOINABLE: Duration = Duration::from_millis(10);
-/// The same, while an acknowledgement is among those.
-const JOINABLE_IN_A_HURRY: Duration = Duration::from_micros(300);
 /// A rollback queues behind any statement that the handler left running.
 const ROLLING_BACK: Duration = Duration::from_millis(250);
 
@@ -119,9 +117,7 @@ impl Sqlite {
         terms: HandlerTerms,
     ) -> Option<(Arc<SharedCommit>, Writer)> {
         let open = open?;
-        let joinable =
-            if self.write_lock.is_urgently_wanted() { JOINABLE_IN_A_HURRY } else { JOINABLE };
-        if open.takes_more && !terms.commits_alone && open.opened_at.elapsed() < joinable {
+        if open.takes_more && !terms.commits_alone && open.opened_at.elapsed() < JOINABLE {
             return open.take().map(|writer| (open, writer));
         }
         self.end(&open).await;

@@ -32,11 +32,12 @@ static DIALECT: Dialect = Dialect {
     schema: Cow::Borrowed(""),
     find_version_table: "SELECT 1 FROM sqlite_schema WHERE name = ? || 'webhook_inbox_version'",
     has_one_writer: true,
+    receive: None,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     skip_locked: "",
     any_of: "IN (",
     any_end: ")",
-    is_indexed: "(state <> 'new' OR lease_token <> 0)",
+    is_indexed: "(lease_token <> 0)",
     place_of: "instr(body,",
     in_body: ")",
 };

@@ -24,6 +24,10 @@ pub(super) const POLL_QUICKLY: &str = "PRAGMA busy_timeout = 1";
 /// default 4, a checkpoint copies each of those pages once for many commits.
 pub(super) const CHECKPOINT_RARELY: &str = "PRAGMA wal_autocheckpoint = 16000";
 
+/// A claim dirties several pages for each event. In the default 2 MiB they would crowd out the
+/// indexes' inner pages, which every lookup then reads again.
+const CACHE_MORE: &str = "PRAGMA cache_size = -16000";
+
 pub(super) struct SqliteSession {
     connection: SqliteConnection,
     driver: Arc<Sqlite>,
@@ -55,6 +59,7 @@ impl Session for SqliteSession {
         let is_large = |argument: &Argument<'_>| matches!(argument, Argument::Table { width, values } if values.len() / width >= BUSY_BATCH_ROWS);
         if !self.has_met_load && query.arguments.iter().any(is_large) {
             self.run_script(CHECKPOINT_RARELY).await?;
+            self.run_script(CACHE_MORE).await?;
             self.has_met_load = true;
         }
         fetch_when_free(&mut self.connection, query, self.limit).await
