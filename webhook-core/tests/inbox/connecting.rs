@@ -16,6 +16,8 @@ on_postgres! {
     a_password_that_is_replaced_in_the_pool_is_used,
     an_error_that_the_encoding_cannot_hold_stalls_nothing,
     it_acknowledges_durably_in_the_pools_schema_whatever_the_pool,
+    it_acknowledges_at_its_own_isolation_whatever_the_default,
+    a_handlers_error_has_no_line_of_the_servers_source,
     a_transaction_pooler_works_with_the_statement_cache_left_on,
 }
 
@@ -53,6 +55,20 @@ async fn a_silent_server_times_out_and_no_password_is_logged() {
     let opened = tokio::time::timeout(15 * SECOND, Inbox::open(&url)).await;
     assert!(!log.text().contains("hunter2"), "{}", log.text());
     assert!(matches!(opened, Ok(Err(InboxError::TimedOut))), "{opened:?}");
+}
+
+/// What comes before the `?` then reads as a host and a port.
+#[tokio::test]
+async fn a_password_with_a_bare_question_mark_is_not_logged() {
+    let (log, hangs_up) = (Log::capture(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let address = hangs_up.local_addr().unwrap();
+    tokio::spawn(async move { while hangs_up.accept().await.is_ok() {} });
+    for rest in ["hunter2", "hunter2=x", "hunter2&x"] {
+        let url = format!("postgres://shop:x@{address}?{rest}@db/shop");
+        let error = Inbox::open(&url).await.unwrap_err();
+        assert!(!format!("{error} {}", log.text()).contains("hunter2"), "{}", log.text());
+    }
+    assert!(log.text().contains("percent-encode"), "{}", log.text());
 }
 
 async fn a_missing_right_is_named_at_the_start(db: Db) {
@@ -112,13 +128,45 @@ async fn it_acknowledges_durably_in_the_pools_schema_whatever_the_pool(database:
     let url = format!("{}&options=-csynchronous_commit%3Doff", database.url);
     let pool = pool.connect(&url).await.unwrap();
     let inbox = Inbox::from_postgres(pool.clone()).await.unwrap();
-    database.run("ALTER TABLE shop.webhook_inbox ADD setting TEXT DEFAULT current_setting('synchronous_commit')").await;
+    note_at_commit(&database, "shop", "synchronous_commit").await;
 
     let _whole_pool = pool.acquire().await.unwrap();
     deliver(&inbox, &charge_paid()).await;
     Worker::new(&inbox).handle(async |_: Job| Ok(())).run_until_idle().await.unwrap();
-    let rows = database.texts("SELECT setting || ' ' || state FROM shop.webhook_inbox").await;
+    let rows =
+        database.texts("SELECT setting || ' ' || state FROM shop.noted, shop.webhook_inbox").await;
     assert_eq!(rows, ["on done"]);
+}
+
+async fn it_acknowledges_at_its_own_isolation_whatever_the_default(database: Database) {
+    let url = format!("{}&options=-cdefault_transaction_isolation%3Dserializable", database.url);
+    let inbox = Inbox::open(&url).await.unwrap();
+    note_at_commit(&database, "public", "transaction_isolation").await;
+    deliver(&inbox, &charge_paid()).await;
+    assert_eq!(database.texts("SELECT setting FROM noted").await, ["read committed"]);
+}
+
+/// Has the table `noted` keep the value that `setting` has as each new event is committed.
+async fn note_at_commit(database: &Database, schema: &str, setting: &str) {
+    let script = format!(
+        "CREATE TABLE {schema}.noted (setting TEXT);
+        CREATE FUNCTION {schema}.note() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN INSERT INTO {schema}.noted VALUES (current_setting('{setting}')); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER note AFTER INSERT ON {schema}.webhook_inbox INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION {schema}.note()"
+    );
+    database.run(&script).await;
+}
+
+async fn a_handlers_error_has_no_line_of_the_servers_source(db: Db) {
+    db.deliver(&charge_paid()).await;
+    let handler = async |job: Job| {
+        sqlx::query("SELECT FROM ordrs").execute(&mut *job.postgres().await?).await?;
+        Ok(())
+    };
+    db.worker().max_attempts(1).handle(handler).run_until_idle().await.unwrap();
+    let errors = db.texts("SELECT last_error FROM webhook_inbox").await;
+    assert!(errors[0].ends_with("\"ordrs\" does not exist"), "{errors:?}");
 }
 
 async fn a_transaction_pooler_works_with_the_statement_cache_left_on(_: Backend) {

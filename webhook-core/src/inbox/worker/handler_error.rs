@@ -2,6 +2,8 @@
 
 use std::{error::Error, fmt, time::Duration};
 
+use sqlx::error::DatabaseError;
+
 use crate::{
     inbox::{InboxError, error::Cause},
     text::excerpt,
@@ -65,6 +67,12 @@ impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for HandlerError {
                 text += if text.is_empty() { "" } else { ": " };
                 text += &cause;
             }
+        }
+        // sqlx ends PostgreSQL's errors with a line of the server's source, which reads as the handler's.
+        if let Some(error) =
+            causes().find_map(|cause| cause.downcast_ref::<Box<dyn DatabaseError>>())
+        {
+            text = text.replace(&error.to_string(), error.message());
         }
         Self::new(if causes().any(is_outage) { Remedy::WaitOutOutage } else { Remedy::Retry }, text)
     }

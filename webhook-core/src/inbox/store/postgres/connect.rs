@@ -74,10 +74,16 @@ pub(super) fn parse_url(url: &str) -> Result<PgConnectOptions, InboxError> {
         url.query_pairs().into_owned().partition(|(name, _)| {
             name.starts_with("options[") || KNOWN.split(' ').any(|known| known == name)
         });
-    for (name, _) in unknown {
+    if unknown.iter().any(|(name, value)| name.contains('@') || value.contains('@')) {
+        // They may be the rest of a password, so not even their names are logged.
         tracing::warn!(
-            ?name,
-            "the database URL has a parameter that is not supported, and is ignored"
+            "the database URL has parameters that are not supported, and are ignored: percent-encode any `?` in the password"
+        );
+    } else if !unknown.is_empty() {
+        let names = Vec::from_iter(unknown.into_iter().map(|(name, _)| name));
+        tracing::warn!(
+            ?names,
+            "the database URL has parameters that are not supported, and are ignored"
         );
     }
     url.query_pairs_mut().clear().extend_pairs(known);
