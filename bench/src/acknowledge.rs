@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::{
-    database::{Database, Engine},
+    database::{Connection, Database, Engine},
     load::{self, Load},
     measure::{Mode, ROUNDS},
     servers::Server,
@@ -23,8 +23,13 @@ pub async fn once(
     size: usize,
 ) -> Result<Load> {
     let database = Database::new(engine).await?;
-    let load =
+    let mut load =
         load::send(&Server::start(server, &database.url).await?, connections, count, size).await?;
+    if server == "shop" {
+        const DONE: &str = "SELECT count(*) FROM webhook_inbox WHERE state = 'done'";
+        let done = Connection::open(&database.url).await?.number(DONE).await?;
+        load.handled_per_second = load.per_second * done as f64 / count as f64;
+    }
     database.remove().await?;
     Ok(load)
 }
@@ -75,6 +80,7 @@ pub async fn run(engine: Engine, mode: Mode) -> Result<()> {
     table::alone(&format!("{engine:?}, its p99"), ours.p99, Some(Duration::from_millis(50)));
     rates("the same", &ours, "axum doing nothing", &empty, Target::None);
     rates("`shop` with its worker running", &shop, BASELINE, &baseline, shop_target);
+    table::rate_alone(&format!("{engine:?}, what it handles meanwhile"), shop.handled_per_second);
     let [one, baseline] = contest(engine, 1, 300, [("receiver", 4000), ("baseline", 4000)]).await?;
     rates("acknowledge on 1 connection", &one, BASELINE, &baseline, Faster(0.9));
     let [large, baseline] =

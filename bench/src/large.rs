@@ -16,7 +16,7 @@ use crate::{
     measure::{ROUNDS, median},
     migration,
     servers::Server,
-    table::{self, Target::Faster},
+    table::{self, Target, Target::Faster},
 };
 
 const FINISHED: usize = 1_000_000;
@@ -91,15 +91,24 @@ async fn drain(engine: Engine, database: &Database, inbox: Inbox) -> Result<()> 
     const EVENTS: usize = 15_000;
     let (inboxes, events) = ([inbox], paid_charges(EVENTS).collect::<Vec<_>>());
     let rate = |elapsed: Duration| EVENTS as f64 / elapsed.as_secs_f64();
-    let (mut full, mut small) = (Vec::new(), Vec::new());
+    let small = async |sources| {
+        let fresh = Database::new(engine).await?;
+        let inboxes = [Inbox::open(&fresh.url).await?];
+        fill::inbox(&fresh.url, &events, State::New, sources).await?;
+        let elapsed = ours::handle(&fresh.url, &inboxes, Handler::DoesNothing, EVENTS).await?;
+        inboxes[0].close().await?;
+        fresh.remove().await.map(|()| rate(elapsed))
+    };
+    let (mut full, mut many, mut one) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         full.push(rate(ours::handle(&database.url, &inboxes, Handler::DoesNothing, EVENTS).await?));
-        let fresh = Database::new(engine).await?;
-        small.push(rate(ours::drain(&fresh.url, &events, Handler::DoesNothing, 1).await?));
-        fresh.remove().await?;
+        many.push(small(SOURCES / 2).await?);
+        one.push(small(1).await?);
     }
+    let [full, many, one] = [full, many, one].map(median);
     let work = format!("{engine:?}, drain {FULL}");
-    table::rates(&work, median(full), "a small inbox", median(small), Faster(0.67));
+    table::rates(&work, full, "a small inbox with as many sources", many, Faster(0.67));
+    table::rates(&format!("{engine:?}, the same"), full, "one with one source", one, Target::None);
     Ok(())
 }
 

@@ -22,6 +22,8 @@ use crate::{
 pub struct Load {
     pub per_second: f64,
     pub p99: Duration,
+    /// By a server that has a worker, during the load.
+    pub handled_per_second: f64,
 }
 
 /// Each has a random id and a resource of its own. They are signed before the clock starts.
@@ -79,5 +81,5 @@ pub async fn send_to(
     let mut latencies = senders.join_all().await.into_iter().collect::<Result<Vec<_>>>()?.concat();
     let per_second = count as f64 / started.elapsed().as_secs_f64();
     latencies.sort();
-    Ok(Load { per_second, p99: latencies[count * 99 / 100] })
+    Ok(Load { per_second, p99: latencies[count * 99 / 100], handled_per_second: 0.0 })
 }

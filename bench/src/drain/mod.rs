@@ -58,7 +58,7 @@ pub async fn delayed(mode: Mode) -> Result<()> {
         (OURS, Side::Loop(Effect::Row, Finish::InClaim), Faster(1.25)),
         (Side::Ours { handler: Handler::WritesRow, workers: 3 }, OURS, Faster(1.8)),
     ];
-    let contest = Contest::new("PostgreSQL 2 ms away", Engine::PostgreSQL, paid_charges(4800));
+    let contest = Contest::new("PostgreSQL 2 ms away", Engine::PostgreSQL, paid_charges(BACKLOG));
     contest.through(relay).run(mode, &rows).await
 }
 
