@@ -2,6 +2,7 @@
 
 mod acknowledge;
 mod client;
+mod console;
 mod database;
 mod drain;
 mod events;

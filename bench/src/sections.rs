@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    acknowledge, client,
+    acknowledge, client, console,
     database::Engine::{self, PostgreSQL, SQLite},
     drain, kit, large, latency,
     measure::Mode,
@@ -34,6 +34,8 @@ const SECTIONS: &[Section] = &[
     ("backlog-postgres", Some(PostgreSQL), |_| on_all_cores(latency::behind_backlog(PostgreSQL))),
     ("large-sqlite", Some(SQLite), |_| on_all_cores(large::run(SQLite))),
     ("large-postgres", Some(PostgreSQL), |_| on_all_cores(large::run(PostgreSQL))),
+    ("console-sqlite", Some(SQLite), |_| on_one_thread(console::run(SQLite))),
+    ("console-postgres", Some(PostgreSQL), |_| on_one_thread(console::run(PostgreSQL))),
 ];
 
 /// Runs the sections whose names begin with one of `prefixes`, or all if there are none.

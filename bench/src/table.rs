@@ -48,6 +48,16 @@ pub fn alone(work: &str, time: Duration, limit: Option<Duration>) {
     println!("| {work} | {time:.2?} | | | | {} |", target.unwrap_or_default());
 }
 
+/// A time that must stay under `limit`, beside that for less input. Both are in seconds.
+pub fn growth(work: &str, large: f64, against: &str, small: f64, limit: Duration) {
+    let [time, other] = [large, small].map(Duration::from_secs_f64);
+    let target = verdict(format!("< {limit:?}"), time < limit);
+    println!(
+        "| {work} | {time:.2?} | {against} | {other:.2?} | {:.2}x cost | {target} |",
+        large / small
+    );
+}
+
 /// A wait that was still not over after `patience`, which is longer than its limit.
 pub fn gave_up(work: &str, patience: Duration, limit: Duration) {
     println!("| {work} | over {patience:?} | | | | {} |", verdict(format!("< {limit:?}"), false));
