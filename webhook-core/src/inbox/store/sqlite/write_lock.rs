@@ -50,7 +50,7 @@ impl WriteLock {
 
     pub(super) async fn yielding(&self) -> WriteGuard {
         let mut usage = Arc::clone(&self.0).lock_owned().await;
-        if let Some(until) = usage.urgent_first_until {
+        if let Some(until) = usage.urgent_first_until.filter(|until| Instant::now() < *until) {
             drop(usage);
             usage = self.lock_when_idle(until).await;
         }
