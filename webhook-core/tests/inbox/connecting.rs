@@ -79,6 +79,11 @@ async fn a_missing_right_is_named_at_the_start(db: Db) {
     assert!(error.to_string().contains("webhook_inbox_id_seq"), "{error}");
 
     db.grant("SEQUENCES").await;
+    db.run("REVOKE ALL ON ALL ROUTINES IN SCHEMA public FROM PUBLIC").await;
+    let error = Inbox::open(&url).await.unwrap_err();
+    assert!(error.to_string().contains("EXECUTE ON ROUTINE public.webhook_inbox_"), "{error}");
+
+    db.grant("ROUTINES").await;
     assert_eq!(deliver(&Inbox::open(&url).await.unwrap(), &charge_paid()).await, Stored::New);
 }
 

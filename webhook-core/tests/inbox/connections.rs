@@ -15,6 +15,7 @@ on_postgres! {
     two_instances_work_within_15_connections,
     an_idle_instance_gives_its_connections_back,
     statements_that_are_given_up_end_on_the_server_too,
+    a_row_that_is_slow_to_insert_holds_up_no_other,
 }
 
 async fn handlers_leave_the_applications_pool_free(database: Database) {
@@ -86,4 +87,21 @@ async fn statements_that_are_given_up_end_on_the_server_too(database: Database) 
     assert!(abandoned.iter().any(|count| *count <= 1), "backends with no client: {abandoned:?}");
     drop(lock);
     db.until_each_took_effect_once(13).await;
+}
+
+async fn a_row_that_is_slow_to_insert_holds_up_no_other(db: Db) {
+    db.run(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(30); RETURN NEW; END $$;
+        CREATE TRIGGER dawdle BEFORE INSERT ON webhook_inbox
+        FOR EACH ROW WHEN (NEW.event_key = 'slow') EXECUTE FUNCTION dawdle()",
+    )
+    .await;
+    let (others, slow) = ([(); 5].map(|()| charge_paid()), charge_paid().set("id", "slow"));
+    let others = futures_util::future::join_all(others.iter().map(|event| db.deliver(event)));
+    // They share a batch, in which the slow one comes last.
+    tokio::select! {
+        biased;
+        _ = within(5 * SECOND, "the others are stored", others) => {}
+        _ = db.deliver(&slow) => panic!("the slow one was not slow"),
+    }
 }

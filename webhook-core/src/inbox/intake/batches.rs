@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{
     Queued,
-    writer::{FIRST_PATIENCE, MAX_PATIENCE, Onward, Writer},
+    writer::{FIRST_PATIENCE, Onward, Writer},
 };
 
 const MAX_BATCH_ROWS: usize = 128;
@@ -37,8 +37,7 @@ pub(super) async fn write_all(
         }
         tokio::select! {
             biased;
-            // A database that is always slow must not have each first try abandoned.
-            Some(took) = writes.next() => patience = (2 * took).clamp(FIRST_PATIENCE, MAX_PATIENCE),
+            Some(learned) = writes.next() => patience = learned,
             () = writer.closing.cancelled(), if !arriving.is_closed() => arriving.close(),
             row = arriving.recv(), if is_open && has_room => match row {
                 Some(row) => waiting.push_back(row),

@@ -14,14 +14,17 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::Queued;
-use crate::inbox::{Arrival, InboxError, Stored, error::Cause, store::Store};
+use crate::inbox::{
+    Arrival, InboxError, Stored,
+    error::Cause,
+    store::{BRIEF, Store},
+};
 
 /// How many rows of split batches are tried at once, each on a connection.
 const STRAGGLERS_AT_ONCE: usize = 2;
 
-/// Short enough for two more tries within the tightest deadline.
-pub(super) const FIRST_PATIENCE: Duration = Duration::from_millis(400);
-pub(super) const MAX_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const FIRST_PATIENCE: Duration = BRIEF;
+const MAX_PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(50);
 const KEEP_TRYING: Duration = Duration::from_secs(60);
 /// Once the inbox is closing, a write is given up when no delivery can still be waiting for it.
@@ -41,7 +44,7 @@ pub(super) struct Onward {
 }
 
 impl Writer {
-    /// Gives how long its last try took.
+    /// Gives the patience for the next batch.
     pub(super) async fn write_batch(
         &self,
         mut batch: Vec<Queued>,
@@ -54,7 +57,7 @@ impl Writer {
                 Ok(are_new) => _ = onward.to_answer.send((batch, are_new)),
                 Err(error) if matches!(error.cause(), Cause::Contention | Cause::Data) => {
                     batch.into_iter().for_each(|row| _ = onward.set_apart.send(row));
-                    return Duration::ZERO;
+                    return patience;
                 }
                 Err(error) => {
                     batch = batch
@@ -68,7 +71,8 @@ impl Writer {
                     }
                 }
             }
-            return started.elapsed();
+            // A database that is always slow must not have each first try abandoned.
+            return (2 * started.elapsed()).clamp(FIRST_PATIENCE, MAX_PATIENCE);
         }
     }
 

@@ -52,6 +52,7 @@ pub(super) use schema::Opening;
 pub(super) use settle::{Counts, Finish, Mark, Next, Settlement};
 pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;
+pub(super) use transaction::BRIEF;
 pub(super) use upkeep::SweepCursor;
 pub(super) use watches::NewWatch;
 

@@ -89,7 +89,7 @@ BEGIN
     END IF;
 END $$;
 
--- Ties the routines to this schema, and gives the new tables to the roles that could use the inbox.
+-- Ties the routines to this schema, and gives them and the new tables to the roles that could use the inbox.
 DO $$
 DECLARE
     home regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = 'webhook_inbox'::regclass);
@@ -104,5 +104,6 @@ BEGIN
     LOOP
         EXECUTE format('GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_inbox_totals, webhook_payments, webhook_notes, '
             'webhook_installation, webhook_sources, webhook_leaks, webhook_refusals, webhook_audit TO %s', grantee);
+        EXECUTE format('GRANT EXECUTE ON ROUTINE webhook_inbox_receive, webhook_inbox_finish TO %s', grantee);
     END LOOP;
 END $$;

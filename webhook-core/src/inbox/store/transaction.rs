@@ -9,6 +9,8 @@ use super::{
 };
 use crate::inbox::{InboxError, error::Cause};
 
+/// For a delivery's first try, so that two more fit within the tightest deadline.
+pub(in crate::inbox) const BRIEF: Duration = Duration::from_millis(400);
 /// For a worker's statements, which must fail soon enough to renew its leases on a fresh connection.
 pub(super) const PROMPT: Duration = Duration::from_secs(3);
 /// For statements that may read the whole table.

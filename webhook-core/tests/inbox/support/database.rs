@@ -91,7 +91,7 @@ impl Database {
         url.into()
     }
 
-    /// Gives that role all rights on the `TABLES` or `SEQUENCES` of `public`.
+    /// Gives that role all rights on the `TABLES`, `SEQUENCES` or `ROUTINES` of `public`.
     pub(crate) async fn grant(&self, kind: &str) {
         self.run(&format!("GRANT ALL ON ALL {kind} IN SCHEMA public TO {}", self.name())).await;
     }

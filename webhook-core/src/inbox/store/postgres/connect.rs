@@ -8,7 +8,7 @@ use sqlx::{
 };
 use url::Url;
 
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, store::BRIEF};
 
 /// How long a start waits for the server.
 pub(super) const STARTING: Duration = Duration::from_secs(10);
@@ -35,6 +35,12 @@ impl Connector {
             options = options.ssl_mode(PgSslMode::VerifyCa);
         }
         options
+    }
+
+    /// A statement cannot limit its own time, so one that has no transaction around it needs this.
+    /// Unlike a `SET`, it can reach no other client of a pooler.
+    pub(super) fn brief_options(&self) -> PgConnectOptions {
+        self.options().options([("statement_timeout", BRIEF.as_millis())])
     }
 
     /// A pool of one runs the application's `after_connect`, and keeps trying while the server

@@ -1,4 +1,4 @@
-//! PostgreSQL. Nothing here keeps state in a session, so any pooler may stand in between.
+//! PostgreSQL. Nothing here leaves state in a session, so any pooler may stand in between.
 
 mod connect;
 mod handler;
@@ -151,7 +151,11 @@ impl Driver for Postgres {
     }
 
     async fn connect(self: Arc<Self>, limit: Duration) -> Result<Box<dyn Session>, InboxError> {
-        let connection = self.connector.connect(limit).await?;
+        let options = match self.server.takes_lone_calls {
+            true => self.connector.brief_options(),
+            false => self.connector.options(),
+        };
+        let connection = self.connector.connect_with(options, limit).await?;
         Ok(Box::new(PgSession::new(connection, &self)))
     }
 
@@ -174,9 +178,16 @@ impl Driver for Postgres {
             UNION ALL
             SELECT 'USAGE ON SEQUENCE ' || sequence, quote_ident(current_user)
             FROM inbox, pg_get_serial_sequence(schema || 'webhook_inbox', 'id') AS sequence
-            WHERE NOT has_sequence_privilege(sequence, 'USAGE, UPDATE')";
+            WHERE NOT has_sequence_privilege(sequence, 'USAGE, UPDATE')
+            UNION ALL
+            SELECT 'EXECUTE ON ROUTINE ' || schema || routine, quote_ident(current_user)
+            FROM inbox, unnest(ARRAY['webhook_inbox_receive', 'webhook_inbox_finish']) AS routine
+            WHERE NOT has_function_privilege((schema || routine)::regproc::oid, 'EXECUTE')";
         let needed = TABLES.into_iter().flat_map(|table| {
-            ["SELECT", "INSERT", "UPDATE"].map(|privilege| [table.into(), privilege.into()])
+            // Only purging deletes events.
+            let deletes = (table != "webhook_inbox").then_some("DELETE");
+            let privileges = ["SELECT", "INSERT", "UPDATE"].into_iter().chain(deletes);
+            privileges.map(move |privilege| [table.into(), privilege.into()])
         });
         let query = Query::new(MISSING).table(needed).bind(&*self.dialect.schema);
         match session.fetch(&query).await?.first() {

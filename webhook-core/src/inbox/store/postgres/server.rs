@@ -3,7 +3,7 @@
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, Row};
 
 use super::connect::{Connector, STARTING, close, within};
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, store::BRIEF};
 
 pub(super) struct Server {
     /// The inbox's schema, as a quoted name.
@@ -12,9 +12,8 @@ pub(super) struct Server {
     pub(super) schema_literal: String,
     pub(super) has_schema: bool,
     pub(super) is_pooled: bool,
-    /// Whether even one statement needs a transaction around it: a pooler might prepare it on one
-    /// connection and run it on another, or its isolation would not be `READ COMMITTED`.
-    pub(super) needs_begin: bool,
+    /// Whether a brief call needs no transaction around it, which saves two round trips.
+    pub(super) takes_lone_calls: bool,
     pub(super) handler_connections: usize,
     /// The timeouts that the application leaves unset, and a handler's transaction therefore sets.
     pub(super) unset_timeouts: Vec<String>,
@@ -32,7 +31,6 @@ impl Server {
             SELECT quote_ident(name) AS schema, quote_literal(name) AS schema_literal,
                 EXISTS (SELECT FROM pg_namespace WHERE nspname = name) AS has_schema,
                 current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII') AS stores_any_text,
-                current_setting('default_transaction_isolation') <> 'read committed' AS is_stricter,
                 least(current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int,
                     (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user),
                     (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())) AS connections,
@@ -67,7 +65,7 @@ impl Server {
             schema_literal: row.try_get("schema_literal")?,
             has_schema: row.try_get("has_schema")?,
             is_pooled: connector.is_pooled,
-            needs_begin: connector.is_pooled || row.try_get("is_stricter")?,
+            takes_lone_calls: !connector.is_pooled && takes_lone_calls(connector).await,
             handler_connections: handler_connections(row.try_get("connections")?),
             unset_timeouts: row.try_get("unset_timeouts")?,
             letters,
@@ -101,6 +99,20 @@ async fn share_the_servers_connections(
         }
     }
     Ok(false)
+}
+
+/// Not if a pooler refuses or drops the time limit, or the application has its own ideas.
+async fn takes_lone_calls(connector: &Connector) -> bool {
+    const SUITS: &str = "
+        SELECT current_setting('statement_timeout')::interval = $1
+            AND current_setting('default_transaction_isolation') = 'read committed'";
+    let Ok(mut connection) = connector.connect_with(connector.brief_options(), STARTING).await
+    else {
+        return false;
+    };
+    let suits = sqlx::query_scalar(SUITS).bind(BRIEF).fetch_one(&mut connection).await;
+    close(connection).await;
+    suits.unwrap_or(false)
 }
 
 /// The upper half of a one-byte encoding. Some of its bytes stand for nothing, and fail.

@@ -13,7 +13,7 @@ use super::{
     Postgres,
     connect::{close, within},
 };
-use crate::inbox::InboxError;
+use crate::inbox::{InboxError, store::BRIEF};
 
 /// A plan is cached while the table is small, or while its statistics miss a backlog, so the
 /// planner is left no choice but the indexes. JIT would be set off by the cost of what is disabled.
@@ -125,7 +125,7 @@ impl Session for PgSession {
         limit: Duration,
         query: &Query<'_>,
     ) -> Result<Rows, InboxError> {
-        if query.is_call && !self.driver.server.needs_begin {
+        if query.is_call && limit == BRIEF && self.driver.server.takes_lone_calls {
             self.limit = limit;
             return self.fetch(query).await;
         }
