@@ -40,9 +40,9 @@ use crate::{
 pub(super) type Handling = BoxFuture<'static, Result<(), HandlerError>>;
 /// An event handler, with its feed's types erased.
 pub(super) type EventHandler =
-    Arc<dyn Fn(&Attempt, Reading, Arc<JobTransaction>) -> Handling + Send + Sync>;
+    Arc<dyn Fn(&AttemptTask, Reading, Arc<JobTransaction>) -> Handling + Send + Sync>;
 
-pub(super) struct Attempt {
+pub(super) struct AttemptTask {
     pub(super) claim: Claim,
     pub(super) worker: Arc<Worker>,
     pub(super) context: Arc<AttemptContext>,
@@ -59,7 +59,7 @@ pub(super) struct AttemptContext {
     pub(super) rerun: Mutex<()>,
 }
 
-impl Attempt {
+impl AttemptTask {
     pub(super) async fn run(self) -> EndedAttempt {
         let Claim { lease, lane, key, counts, .. } = &self.claim;
         let (provider, source, attempt) = (self.reader().name, &*lane.source, counts.attempts + 1);

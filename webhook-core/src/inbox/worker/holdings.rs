@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Worker,
-    attempt::{Attempt, AttemptContext},
+    attempt::{AttemptContext, AttemptTask},
     outcome::{AttemptResult, EndedAttempt},
     schedule::{CRASHES_TO_ISOLATE, Capacity, Slots},
 };
@@ -143,7 +143,7 @@ impl Holdings {
             is_alone: claim.counts.crashes >= CRASHES_TO_ISOLATE,
             take_back: CancellationToken::new(),
         };
-        let attempt = Attempt {
+        let attempt = AttemptTask {
             claim,
             worker: Arc::clone(&self.worker),
             context: Arc::clone(&self.context),

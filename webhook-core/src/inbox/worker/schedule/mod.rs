@@ -60,13 +60,14 @@ impl Slots {
         let of_source =
             sources.and_then(|sources| sources.get(&lane.source)).map_or(0, |running| *running);
 
-        // So nothing is kept below a concurrency of 4.
-        let quarter = self.concurrency / 4;
+        let (quarter, half) = ((self.concurrency / 4).max(1), self.concurrency / 2);
         let idle_providers = self.providers - self.by_provider.len();
         let for_providers = if of_provider > 0 { idle_providers.min(quarter) } else { 0 };
-        let for_sources = if of_source > 0 { quarter.div_ceil(2) } else { 0 };
-        let has_slot = self.running + for_providers + for_sources < self.concurrency;
-        let may_retry = !lane.is_retry || self.retrying < self.concurrency - 2 * quarter;
+        // Of very few slots, a lone source would miss the one that is kept.
+        let for_sources =
+            if of_source > 0 && self.concurrency >= 4 { quarter.div_ceil(2) } else { 0 };
+        let has_slot = self.running + (for_providers + for_sources).min(half) < self.concurrency;
+        let may_retry = !lane.is_retry || self.retrying < self.concurrency - half;
         (has_slot && may_retry).then_some((of_provider, of_source))
     }
 }

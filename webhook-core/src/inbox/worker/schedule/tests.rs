@@ -55,7 +55,7 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn no_provider_takes_every_slot(concurrency in 4..70_usize, busy in vec(lanes(1, 100), 1..100)) {
+    fn no_provider_takes_every_slot(concurrency in 2..70_usize, busy in vec(lanes(1, 100), 1..100)) {
         let mut slots = Slots::new(concurrency, PROVIDERS);
         fill(&mut slots, &busy);
         prop_assert!(may_start(&slots, &lane(1, 0, false)));
@@ -69,7 +69,7 @@ proptest! {
     }
 
     #[test]
-    fn failing_events_leave_a_slot_to_their_own_sources_new_ones(concurrency in 4..70_usize, sources in 1..100_usize) {
+    fn failing_events_leave_a_slot_to_their_own_sources_new_ones(concurrency in 2..70_usize, sources in 1..100_usize) {
         let mut slots = Slots::new(concurrency, 1);
         fill(&mut slots, &Vec::from_iter((0..sources).map(|source| lane(0, source, true))));
         prop_assert!(may_start(&slots, &lane(0, 0, false)));
