@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use webhook_core::{
-    inbox::{AuditEntry, Entry, EntryId, Origin, Preview, Reason, Repair, State, Story, WatchInfo},
+    inbox::{AuditEntry, Entry, EntryId, Origin, Preview, Reason, Repair, State, Story},
     payment::Change,
 };
 
@@ -147,6 +147,14 @@ pub(crate) fn repairs(event: &Entry) -> &'static [Repair] {
     }
 }
 
+/// The first event that needs a person, and the ids of all that need the same. A payment that ran
+/// again without its refund would stay paid.
+pub(crate) fn stuck(story: &Story) -> Option<(&Entry, Vec<String>)> {
+    let first = story.stuck()?;
+    let alike = story.events.iter().filter(|event| event.state == first.state);
+    Some((first, alike.map(|event| event.id.to_string()).collect()))
+}
+
 /// The verb, and its past participle.
 pub(crate) fn verb(repair: Repair) -> [&'static str; 2] {
     match repair {
@@ -241,7 +249,13 @@ pub(crate) fn timeline(story: &Story) -> Vec<Step> {
 }
 
 /// How a payment's lookups go, if there is anything to say.
-pub(crate) fn lookups(watch: &WatchInfo) -> Option<String> {
+pub(crate) fn lookups(story: &Story) -> Option<String> {
+    // The provider is not asked about a payment that has ended, unless there is cause.
+    let has_ended = story
+        .events
+        .iter()
+        .any(|event| matches!(event.change, Some(Change::Paid | Change::Reversed)));
+    let watch = story.watch.as_ref().filter(|watch| !has_ended || watch.last_error.is_some())?;
     let made = (watch.lookups > 0)
         .then(|| format!("Catching up has checked it {}.", counted(watch.lookups.into(), "time")));
     let next = watch

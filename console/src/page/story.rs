@@ -62,10 +62,12 @@ pub(super) fn story(story: &Story) -> Markup {
                     }
                 }
             }
-            @if let Some(lookups) = story.watch.as_ref().and_then(words::lookups) { p.quiet { (safe(&lookups)) } }
+            @if let Some(lookups) = words::lookups(story) { p.quiet { (safe(&lookups)) } }
             (problems(story.obstacles.iter(), "find"))
-            @if let Some(event) = story.stuck() {
-                p.actions { (repair_links(words::repairs(event), &[("id", &event.id.to_string())], &format!("event {}", event.id))) }
+            @if let Some((event, ids)) = words::stuck(story) {
+                @let pairs = Vec::from_iter(ids.iter().map(|id| ("id", id.as_str())));
+                @let object = format!("{} {}", if ids.len() == 1 { "event" } else { "events" }, ids.join(", "));
+                p.actions { (repair_links(words::repairs(event), &pairs, &object)) }
             }
         }
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
-use webhook_core::inbox::{EntryId, Inbox, Preview, Repair};
+use webhook_core::inbox::{EntryId, Inbox, Preview, Repair, Story};
 
 use self::screen::Screen;
 use crate::{
@@ -161,9 +161,15 @@ impl Terminal {
                 preview.count()
             )
         })?;
+        let mut stories = Vec::<Story>::new();
+        for &id in &selection.ids {
+            if !stories.iter().flat_map(|story| &story.events).any(|event| event.id.0 == id) {
+                stories.push(inbox.story(EntryId(id)).await?);
+            }
+        }
         self.print(
             json::repair(&preview, Some(changed)),
-            Screen::of(words::repaired(&preview, changed)),
+            views::repaired(&preview, changed, &stories),
         )?;
         Ok(Ending::Well)
     }

@@ -46,13 +46,28 @@ fn tell(screen: &mut Screen, story: &Story) {
             screen.line(format!("  {:width$}    {more}", "", width = time.len()));
         }
     }
-    if let Some(lookups) = story.watch.as_ref().and_then(words::lookups) {
+    if let Some(lookups) = words::lookups(story) {
         screen.gap().line(lookups);
     }
     problems(screen, &story.obstacles, usize::MAX);
-    if let Some(event) = story.stuck() {
-        screen.gap().line(format!("Next: {}", commands(event, &event.id.to_string())));
+    if let Some((event, ids)) = words::stuck(story) {
+        screen.gap().line(format!("Next: {}", commands(event, &ids.join(" "))));
     }
+}
+
+/// `stories` are those of the events that were changed.
+pub(super) fn repaired(preview: &Preview, changed: u64, stories: &[Story]) -> Screen {
+    let mut screen = Screen::of(words::repaired(preview, changed));
+    for story in stories {
+        if let Some((event, ids)) = words::stuck(story) {
+            screen.line(format!(
+                "{} is still stuck: {}",
+                words::heading(story),
+                commands(event, &ids.join(" "))
+            ));
+        }
+    }
+    screen
 }
 
 /// The ways to mend `event`, each with `arguments`.

@@ -1,4 +1,4 @@
-use testkit::novex::{Mock, charge_paid};
+use testkit::novex::{Mock, charge_paid, charge_refunded};
 use webhook_core::{
     inbox::{Payment, State::*},
     source::StoreKey,
@@ -14,6 +14,7 @@ use crate::{
 on_both!(
     a_filter_needs_a_confirmation,
     ids_are_changed_all_or_none,
+    a_dead_refund_is_not_left_behind_its_payment,
     the_audit_trail_shows_each_source_and_is_filtered_by_one,
     a_paused_source_receives_and_waits,
     the_application_carries_out_rotations_and_catches_up,
@@ -47,6 +48,22 @@ async fn a_filter_needs_a_confirmation(db: Db) {
         .run("audit")
         .await
         .says(0, &["discarded event 7", "released event 6", "ana", "replayed 2 events"]);
+}
+
+async fn a_dead_refund_is_not_left_behind_its_payment(db: Db) {
+    db.inbox.watch(novex::watch("ch_1")).await.unwrap();
+    db.deliver(&charge_paid().resource("ch_1")).await;
+    db.deliver(&charge_refunded().resource("ch_1")).await;
+    let bug = async |_| Err("a bug".into());
+    db.worker().max_attempts(1).on_payment(bug).run_until_idle().await.unwrap();
+    let console = Console::on(&db);
+    console.run("find ch_1").await.says(0, &["`webhook-console replay 1 2`"]);
+    console.run("replay 1").await.says(0, &["1 event replayed", "`webhook-console replay 2`"]);
+
+    console.run("replay 2").await.says(0, &["1 event replayed"]);
+    db.worker().on_payment(async |_| Ok(())).run_until_idle().await.unwrap();
+    let told = console.run("find ch_1").await;
+    assert!(!told.says(0, &["REVERSED"]).out.contains("next check"));
 }
 
 async fn ids_are_changed_all_or_none(db: Db) {
