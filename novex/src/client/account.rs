@@ -28,7 +28,7 @@ const READ_UP_TO: &str = "log read up to";
 
 const PARTIAL_LOG: &str = "the log has more than Novex lets us read, and its page does not reach back \
     to an earlier reading, so a charge that is not watched may be missed";
-const GAP: &str = "events were raised that the log may not show, as while an endpoint was disabled: \
+const GAP: &str = "the log may lack events, as it does after an outage or a disabled endpoint: \
     a charge of that time which is not watched cannot be found";
 
 webhook_core::register_account!(Client, "NOVEX_API_KEY");

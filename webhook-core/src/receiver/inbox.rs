@@ -27,7 +27,6 @@ pub struct Receiver<P> {
     pub(super) verifier: Verifier<P>,
     inbox: Inbox,
     source: Arc<str>,
-
     secret_id: Option<i64>,
 }
 
