@@ -26,8 +26,7 @@ pub async fn once(
     let mut load =
         load::send(&Server::start(server, &database.url).await?, connections, count, size).await?;
     if server == "shop" {
-        const DONE: &str = "SELECT count(*) FROM webhook_inbox WHERE state = 'done'";
-        let done = Connection::open(&database.url).await?.number(DONE).await?;
+        let done = Connection::open(&database.url).await?.events_done().await?;
         load.handled_per_second = load.per_second * done as f64 / count as f64;
     }
     database.remove().await?;

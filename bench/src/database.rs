@@ -140,6 +140,10 @@ impl Connection {
         Ok(number.try_into()?)
     }
 
+    pub async fn events_done(&mut self) -> Result<usize> {
+        self.number("SELECT count(*) FROM webhook_inbox WHERE state = 'done'").await
+    }
+
     /// Does the upkeep that a bulk load leaves, so that it does not begin during a measurement.
     pub async fn settle(&mut self) -> Result<()> {
         match self.engine() {

@@ -93,10 +93,7 @@ async fn drain(engine: Engine, database: &Database, inbox: Inbox) -> Result<()> 
     let rate = |elapsed: Duration| EVENTS as f64 / elapsed.as_secs_f64();
     let small = async |sources| {
         let fresh = Database::new(engine).await?;
-        let inboxes = [Inbox::open(&fresh.url).await?];
-        fill::inbox(&fresh.url, &events, State::New, sources).await?;
-        let elapsed = ours::handle(&fresh.url, &inboxes, Handler::DoesNothing, EVENTS).await?;
-        inboxes[0].close().await?;
+        let elapsed = ours::drain(&fresh.url, &events, sources, Handler::DoesNothing, 1).await?;
         fresh.remove().await.map(|()| rate(elapsed))
     };
     let (mut full, mut many, mut one) = (Vec::new(), Vec::new(), Vec::new());

@@ -110,7 +110,9 @@ impl Contest {
         };
         effect::create_table(&database.url).await?;
         let elapsed = match side {
-            Side::Ours { handler, workers } => ours::drain(&url, events, handler, workers).await?,
+            Side::Ours { handler, workers } => {
+                ours::drain(&url, events, 1, handler, workers).await?
+            }
             Side::Graphile(effect, queues) => graphile::drain(&url, events, effect, queues).await?,
             Side::Loop(effect, finish) => own_loop::drain(&url, events, effect, finish).await?,
         };

@@ -76,11 +76,12 @@ impl Handler {
 pub async fn drain(
     url: &str,
     events: &[Event],
+    sources: usize,
     handler: Handler,
     workers: usize,
 ) -> Result<Duration> {
     let inboxes = try_join_all((0..workers).map(|_| Inbox::open(url))).await?;
-    fill::inbox(url, events, fill::State::New, 1).await?;
+    fill::inbox(url, events, fill::State::New, sources).await?;
     handle(url, &inboxes, handler, events.len()).await
 }
 
@@ -91,14 +92,13 @@ pub async fn handle(
     handler: Handler,
     count: usize,
 ) -> Result<Duration> {
-    const DONE: &str = "SELECT count(*) FROM webhook_inbox WHERE state = 'done'";
     let mut connection = Connection::open(url).await?;
-    let (before, countdown) = (connection.number(DONE).await?, Countdown::new(count));
+    let (before, countdown) = (connection.events_done().await?, Countdown::new(count));
     let workers = inboxes.iter().map(|inbox| handler.worker(inbox, countdown.clone()));
     let started = Instant::now();
     run_during(workers, countdown.finished()).await?;
     let elapsed = started.elapsed();
-    let done = connection.number(DONE).await? - before;
+    let done = connection.events_done().await? - before;
     ensure!(done >= count, "only {done} of {count} events are done");
     Ok(elapsed)
 }
