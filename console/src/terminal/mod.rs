@@ -162,7 +162,8 @@ impl Terminal {
             )
         })?;
         let mut stories = Vec::<Story>::new();
-        for &id in &selection.ids {
+        // Only the text tells what is still stuck.
+        for &id in selection.ids.iter().filter(|_| !self.is_json) {
             if !stories.iter().flat_map(|story| &story.events).any(|event| event.id.0 == id) {
                 stories.push(inbox.story(EntryId(id)).await?);
             }
