@@ -2,10 +2,10 @@
 
 use std::future::pending;
 
-use novex::Job;
+use novex::{Inbox, Job};
 use testkit::{fluxis::completed, novex::charge_paid};
 
-use crate::support::{Db, Gate, SECOND, Seen, effect, within};
+use crate::support::{Db, Gate, SECOND, Seen, effect, within, worker};
 
 on_all! {
     hanging_handlers_leave_room_for_another_provider,
@@ -14,8 +14,15 @@ on_all! {
     a_backlog_of_retries_hardly_delays_a_new_event,
 }
 
-/// A worker whose handlers hang on 32 events of the source `stuck`, and open `started` for any other.
-async fn start_hanging(db: &Db, started: &Gate) {
+mod small_server {
+    use super::hanging_handlers_leave_room_with_few_connections;
+
+    on_postgres!(hanging_handlers_leave_room_with_few_connections);
+}
+
+/// A worker whose handlers hang on 32 events of the source `stuck`, and open `started` for any
+/// other. It returns once `count` of them hang.
+async fn start_hanging(db: &Db, inbox: &Inbox, started: &Gate, count: usize) {
     db.fill("stuck", 32).await;
     let (seen, is_sqlite) = (Seen::default(), db.is_sqlite());
     let novex = move |(started, seen): (Gate, Seen), job: Job| async move {
@@ -34,21 +41,31 @@ async fn start_hanging(db: &Db, started: &Gate) {
         started.open();
         Ok(())
     };
-    let worker = db.worker().handle_with((started.clone(), seen.clone()), novex);
+    let worker = worker(inbox).handle_with((started.clone(), seen.clone()), novex);
     tokio::spawn(worker.handle_with(started.clone(), fluxis).run());
-    seen.until_count(12).await;
+    seen.until_count(count).await;
 }
 
 async fn hanging_handlers_leave_room_for_another_provider(db: Db) {
     let started = Gate::default();
-    start_hanging(&db, &started).await;
+    start_hanging(&db, &db.inbox, &started, 12).await;
     db.deliver(&completed()).await;
     within(5 * SECOND, "the Fluxis event starts", started.opened()).await;
 }
 
 async fn hanging_handlers_leave_room_for_another_source(db: Db) {
     let started = Gate::default();
-    start_hanging(&db, &started).await;
+    start_hanging(&db, &db.inbox, &started, 12).await;
+    db.deliver_from("other", &charge_paid()).await;
+    within(5 * SECOND, "the other source's event starts", started.opened()).await;
+}
+
+async fn hanging_handlers_leave_room_with_few_connections(db: Db) {
+    let url = db.create_role("CONNECTION LIMIT 15").await;
+    db.grant("TABLES").await;
+    db.grant("SEQUENCES").await;
+    let started = Gate::default();
+    start_hanging(&db, &Inbox::open(&url).await.unwrap(), &started, 2).await;
     db.deliver_from("other", &charge_paid()).await;
     within(5 * SECOND, "the other source's event starts", started.opened()).await;
 }

@@ -68,6 +68,9 @@ use crate::Summary;
 const IDLE_LIFE: Duration = Duration::from_secs(2);
 /// One for a worker's polls, and one so that no delivery has to wait for a new connection.
 const IDLE_SESSIONS: usize = 2;
+/// The fewest slots that can be shared fairly: one each for a source's retries, its new events,
+/// another source and another provider.
+pub(super) const FAIR_SLOTS: usize = 4;
 /// How many listings, replays and purges run at once.
 const OPERATIONS_AT_ONCE: usize = 2;
 

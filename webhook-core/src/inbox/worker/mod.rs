@@ -178,9 +178,9 @@ impl Worker {
         self
     }
 
-    /// Sets how many handlers run at once, from 1 to 1,000. The default is 16, or fewer on a
-    /// PostgreSQL that allows under 54 connections. From 4 up, a few are kept for other sources and
-    /// providers, so that none can take them all.
+    /// Sets how many handlers run at once, from 1 to 1,000. The default is 16, or as few as 4
+    /// on a PostgreSQL that allows under 54 connections. From 4 up, a few are kept for other sources
+    /// and providers, so that none can take them all.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.settings.concurrency = handlers.clamp(1, 1000);
         self

@@ -3,7 +3,10 @@
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, Row};
 
 use super::connect::{Connector, STARTING, close, within};
-use crate::inbox::{InboxError, store::BRIEF};
+use crate::inbox::{
+    InboxError,
+    store::{BRIEF, FAIR_SLOTS, IDLE_SESSIONS},
+};
 
 pub(super) struct Server {
     /// The inbox's schema, as a quoted name.
@@ -74,9 +77,9 @@ impl Server {
 }
 
 /// An instance takes a third of what the server allows, which leaves as much for the next one in a
-/// rolling deploy, and for the application.
+/// rolling deploy, and for the application. Of a very small server it may need more, to be fair.
 fn handler_connections(allowed: i32) -> usize {
-    (allowed.max(0) as usize / 3).saturating_sub(super::super::IDLE_SESSIONS).max(1)
+    (allowed.max(0) as usize / 3).saturating_sub(IDLE_SESSIONS).max(FAIR_SLOTS)
 }
 
 /// Whether a pooler in transaction mode stands in between: while one client is in a transaction,

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::inbox::store::{Candidate, Lane, Plan};
+use crate::inbox::store::{Candidate, FAIR_SLOTS, Lane, Plan};
 
 /// After this many crashes in a row an event runs alone, so that only the guilty one crashes again.
 pub(super) const CRASHES_TO_ISOLATE: u32 = 2;
@@ -65,9 +65,11 @@ impl Slots {
         let for_providers = if of_provider > 0 { idle_providers.min(quarter) } else { 0 };
         // Of very few slots, a lone source would miss the one that is kept.
         let for_sources =
-            if of_source > 0 && self.concurrency >= 4 { quarter.div_ceil(2) } else { 0 };
+            if of_source > 0 && self.concurrency >= FAIR_SLOTS { quarter.div_ceil(2) } else { 0 };
         let has_slot = self.running + (for_providers + for_sources).min(half) < self.concurrency;
-        let may_retry = !lane.is_retry || self.retrying < self.concurrency - half;
+        let for_retries =
+            self.concurrency.saturating_sub(FAIR_SLOTS - 1).clamp(1, self.concurrency - half);
+        let may_retry = !lane.is_retry || self.retrying < for_retries;
         (has_slot && may_retry).then_some((of_provider, of_source))
     }
 }

@@ -76,10 +76,19 @@ proptest! {
     }
 
     #[test]
+    fn each_kind_of_work_finds_a_slot_behind_the_others(concurrency in 4..70_usize, providers in 2..=PROVIDERS) {
+        let mut slots = Slots::new(concurrency, providers);
+        for next in [lane(0, 0, true), lane(0, 0, false), lane(0, 1, false), lane(1, 0, false)] {
+            prop_assert!(!fill(&mut slots, &[next]).is_empty());
+        }
+    }
+
+    #[test]
     fn slots_are_bounded_used_and_given_back(concurrency in 1..70_usize, busy in vec(lanes(PROVIDERS, 5), 1..20)) {
         let mut slots = Slots::new(concurrency, PROVIDERS);
         let started = fill(&mut slots, &busy);
-        prop_assert!((concurrency.div_ceil(2)..=concurrency).contains(&started.len()));
+        let least = if busy.iter().all(|lane| lane.is_retry) { concurrency / 4 } else { concurrency / 2 };
+        prop_assert!((least.max(1)..=concurrency).contains(&started.len()));
         started.iter().for_each(|lane| slots.free(lane));
         prop_assert_eq!(fill(&mut slots, &busy), started);
     }
