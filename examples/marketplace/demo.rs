@@ -61,7 +61,7 @@ impl Demo {
             testkit::novex::Mock::start(),
         );
         let inbox = Inbox::open(database).await?;
-        inbox.set_layout(nexiuz::layout().reference("data.object.reference"));
+        inbox.set_layout(nexiuz::layout().reference("data.object.reference")).await?;
         let webhooks = Webhooks::builder(&inbox, PUBLIC_URL, StoreKey::random())
             .provider(nexiuz.client())
             .provider(fluxis.client())

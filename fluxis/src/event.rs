@@ -100,8 +100,8 @@ pub enum Event {
 
 /// A payment request's new status. It carries no amount, no time and no id of its own.
 ///
-/// A test delivery is signed like a real one and may look like this: act only on a
-/// `payment_request_id` that you created. An optional field that has an odd value is `None`.
+/// A test delivery is signed like a real one and may look like this, so watch your requests, or
+/// check the `payment_request_id`. An optional field that has an odd value is `None`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PaymentUpdate {
     /// The payment request.

@@ -4,10 +4,10 @@ use std::{any::Any, fmt::Debug};
 
 use rust_decimal::Decimal;
 
-use super::{Inbox, Origin, report, store::Labels};
+use super::{Inbox, InboxError, Origin, report, store::Labels};
 use crate::{
     Provider, Stage, Summary,
-    json::{Layout, ParseError},
+    json::{Layout, ParseError, Particulars, Paths},
 };
 
 /// A kind of event that the inbox stores, and that a [`Job`](super::Job) carries. Every provider
@@ -102,19 +102,29 @@ impl Inbox {
     /// Says where a provider's events keep a payment's id, reference and amount, for one that
     /// does not publish that: `inbox.set_layout(nexiuz::layout().id("data.object.txid"))`.
     ///
-    /// Call it before receiving, in every process, and keep the id's path once payments have been
-    /// handled: they are known by it.
-    pub fn set_layout(&self, layout: Layout) {
-        self.0.layouts.send_modify(|layouts| _ = layouts.insert(layout.provider, layout));
+    /// It is stored, and holds for every process. If it is new, a worker reads the stored events
+    /// again by it before it handles more, so that payments are still known under their new ids.
+    pub async fn set_layout(&self, layout: Layout) -> Result<(), InboxError> {
+        self.0.store.set_layout(layout.provider, &layout.paths()).await
     }
 
-    /// The user's layout, or else the provider's.
-    pub(crate) fn layout(&self, reader: &Reader) -> Layout {
-        self.0.layouts.borrow().get(reader.name).copied().unwrap_or(reader.layout)
+    /// What can be read of `body` by the user's layout, or else by the provider's.
+    pub(crate) fn particulars(&self, reader: &Reader, body: &[u8]) -> Particulars {
+        reader.layout.read_by(self.0.store.known_layout(reader.name).as_deref(), body)
     }
 
     pub(crate) fn read(
         &self,
+        reader: &Reader,
+        origin: Origin,
+        body: &[u8],
+    ) -> Result<Reading, ParseError> {
+        self.read_by(self.0.store.known_layout(reader.name).as_deref(), reader, origin, body)
+    }
+
+    pub(super) fn read_by(
+        &self,
+        layout: Option<&Paths>,
         reader: &Reader,
         origin: Origin,
         body: &[u8],
@@ -124,11 +134,11 @@ impl Inbox {
             return Ok(self.reading(&report::parse(json)?.summary()));
         }
         let event = (reader.parse)(json)?;
-        let (summary, layout) = (event.summary(), self.layout(reader));
-        let reading = if layout == reader.layout {
+        let summary = event.summary();
+        let reading = if layout.is_none() {
             self.reading(&summary)
         } else {
-            let found = layout.read(body);
+            let found = reader.layout.read_by(layout, body);
             let (resource, reference) = (found.id.as_deref(), found.reference.as_deref());
             self.reading(&Summary { resource, reference, amount: found.amount, ..summary })
         };
@@ -144,7 +154,7 @@ impl Inbox {
 
     /// The labels of a body that does not parse, as far as they can be read.
     pub(super) fn salvage(&self, reader: &Reader, body: &[u8]) -> Labels {
-        let found = self.layout(reader).read(body);
+        let found = self.particulars(reader, body);
         self.0.store.labels(&Summary {
             event_type: found.event_type.as_deref().unwrap_or_default(),
             resource: found.id.as_deref(),

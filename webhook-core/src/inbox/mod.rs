@@ -25,7 +25,7 @@ mod story;
 mod watch;
 mod worker;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 pub use self::watch::{AnyWatch, FailedLookup, SqlConnection, Watch};
 #[cfg(feature = "__client")]
@@ -68,7 +68,6 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use worker::{HandlerError, Job, Payment, Transaction, Worker};
 
 use self::{audit::Actor, health::Refusals, intake::Intake, store::Store};
-use crate::json::Layout;
 
 /// The database in which events wait to be handled. Clones share their connections.
 #[derive(Clone)]
@@ -79,7 +78,6 @@ struct Shared {
     intake: Intake,
     /// Tells this process's workers not to wait for their next poll.
     has_work: Sender<()>,
-    layouts: Sender<HashMap<&'static str, Layout>>,
     refusals: Arc<Refusals>,
     closing: CancellationToken,
     workers: TaskTracker,
@@ -103,7 +101,6 @@ impl Inbox {
                 store,
                 intake,
                 has_work,
-                layouts: Sender::default(),
                 refusals,
                 closing,
                 workers: TaskTracker::new(),

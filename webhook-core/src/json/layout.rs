@@ -17,6 +17,15 @@ pub struct Layout {
     locator: Option<&'static str>,
 }
 
+/// What a user may change of a [`Layout`], in the form in which it is stored.
+#[cfg(feature = "__inbox")]
+#[derive(Deserialize, serde::Serialize)]
+pub(crate) struct Paths {
+    id: Option<String>,
+    reference: Option<String>,
+    amount: Option<String>,
+}
+
 /// What a [`Layout`] found.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -71,6 +80,24 @@ impl Layout {
 
     /// Reads what it can, whatever the rest of `body` holds.
     pub fn read(&self, body: &[u8]) -> Particulars {
+        self.read_at([self.id, self.reference, self.amount], body)
+    }
+
+    /// As [`read`](Self::read), by the user's `paths` if there are any.
+    #[cfg(feature = "__inbox")]
+    pub(crate) fn read_by(&self, paths: Option<&Paths>, body: &[u8]) -> Particulars {
+        let Some(Paths { id, reference, amount }) = paths else { return self.read(body) };
+        self.read_at([id, reference, amount].map(Option::as_deref), body)
+    }
+
+    #[cfg(feature = "__inbox")]
+    pub(crate) fn paths(&self) -> Paths {
+        let [id, reference, amount] =
+            [self.id, self.reference, self.amount].map(|path| path.map(String::from));
+        Paths { id, reference, amount }
+    }
+
+    fn read_at(&self, [id, reference, amount]: [Option<&str>; 3], body: &[u8]) -> Particulars {
         #[derive(Deserialize)]
         struct Text(#[serde(deserialize_with = "field::optional_text")] Option<String>);
         #[derive(Deserialize)]
@@ -81,9 +108,9 @@ impl Layout {
         let text = |path| parse::<Text>(at(path)?).ok()?.0.filter(|text| !text.is_empty());
         Particulars {
             event_type: text(self.event_type),
-            id: text(self.id),
-            reference: text(self.reference),
-            amount: at(self.amount).and_then(|amount| parse::<Amount>(amount).ok()?.0),
+            id: text(id),
+            reference: text(reference),
+            amount: at(amount).and_then(|amount| parse::<Amount>(amount).ok()?.0),
             locator: text(self.locator),
         }
     }

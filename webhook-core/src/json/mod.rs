@@ -8,6 +8,8 @@ mod members;
 mod raw;
 
 pub use error::ParseError;
+#[cfg(feature = "__inbox")]
+pub(crate) use layout::Paths;
 pub use layout::{Layout, Particulars};
 pub use lenient::{Lenient, parse_event};
 pub use members::{member, members};

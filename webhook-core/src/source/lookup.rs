@@ -77,7 +77,7 @@ impl Round {
                     _ => Err(error),
                 })?;
             } else {
-                let found = self.inbox.layout(&self.reader).read(&body);
+                let found = self.inbox.particulars(&self.reader, &body);
                 self.lookups
                     .doubt(&Vec::from_iter(found.id.map(|id| (id, found.locator))), WATCH_LIFE)
                     .await?;

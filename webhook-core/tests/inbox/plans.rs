@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use novex::{HandlerError, Job};
+use novex::{HandlerError, Job, Payment, Timestamp, signature::Clock, source::CatchUp};
 use testkit::novex::{charge_paid, charge_refunded};
 use webhook_core::inbox::{Filter, State};
 
-use crate::support::{Database, Db, HOUR, Log, Seen, effect, until};
+use crate::support::{Database, Db, HOUR, Log, SECOND, Seen, effect, until, within};
 
 /// How many events are finished, how many are retrying, and how many are new.
 const OF_EACH_KIND: usize = 10_000;
@@ -44,6 +44,7 @@ async fn no_statement_reads_a_backlog(statistics: Statistics) {
     for table in ["webhook_inbox", "webhook_payments"] {
         db.run(&format!("ALTER TABLE {table} SET (autovacuum_enabled = false)")).await;
     }
+    let log = Log::capture();
     if statistics == Statistics::Stale {
         db.fill("early", 3).await;
         db.run("ANALYZE").await;
@@ -51,12 +52,16 @@ async fn no_statement_reads_a_backlog(statistics: Statistics) {
             exercise(&db, 0).await;
         }
     }
+    // The test's own statements, which come next, read whole tables.
+    let while_small = log.text();
     db.fill_with("finished", OF_EACH_KIND, "'done', 1, NULL, 1").await;
     db.fill_with("novex", OF_EACH_KIND, "'waiting', 1, 9999999999999, NULL").await;
     db.fill("busy", OF_EACH_KIND).await;
     db.run(
-        "INSERT INTO webhook_payments (resource, source, provider, watched_at, expires_at)
-        SELECT resource, source, provider, 1, 1 FROM webhook_inbox WHERE source = 'busy'",
+        "INSERT INTO webhook_payments (resource, source, provider, reference, watched_at, has_terms, look_at, expires_at)
+        SELECT resource, source, provider, reference, 1, (source = 'novex')::int, 9999999999999, 9999999999999
+        FROM webhook_inbox WHERE source = 'novex' OR (source = 'busy' AND id % 2 = 0)
+        ON CONFLICT DO NOTHING",
     )
     .await;
     if statistics == Statistics::Fresh {
@@ -65,13 +70,14 @@ async fn no_statement_reads_a_backlog(statistics: Statistics) {
 
     let log = Log::capture();
     exercise(&db, 200).await;
-    let log = log.text();
+    let log = while_small + &log.text();
     let plans: Vec<_> = log.split("duration: ").skip(1).collect();
     for statement in ["INSERT INTO", "SKIP LOCKED", "'parked'", "'done'", "lease_ends_at"] {
         assert!(plans.iter().any(|plan| plan.contains(statement)), "no plan has {statement}");
     }
     for plan in plans {
         assert!(!plan.contains("Seq Scan on webhook_inbox "), "{plan}");
+        assert!(!reads_a_whole_index(plan), "{plan}");
         assert!(most_rows_read(plan) <= MOST_ROWS_READ, "{plan}");
     }
 }
@@ -92,10 +98,12 @@ async fn explaining_database() -> Database {
     database
 }
 
-/// Receives, parks, retries, finishes and searches, while `others` of the backlog are handled.
+/// Watches, receives, parks, retries, finishes, catches up and searches, while `others` of the
+/// backlog are handled.
 async fn exercise(db: &Db, others: usize) {
     let paid = charge_paid();
     let id = paid.resource_id();
+    db.inbox.watch(novex::watch(id)).await.unwrap();
     db.deliver(&paid).await;
     db.deliver(&paid).await;
     db.deliver(&charge_refunded().resource(id)).await;
@@ -110,13 +118,28 @@ async fn exercise(db: &Db, others: usize) {
         seen.note(&job.key);
         effect(&job, false, &job.key).await
     });
+    let worker = worker.on_payment(async |_: Payment| Ok(()));
     let is_handled = async || {
         let done = db.inbox.list(Filter::default().resource(id).state(State::Done)).await.unwrap();
         done.len() == 2 && seen.count() >= others
     };
-    worker.run_until(until(is_handled)).await.unwrap();
+    within(60 * SECOND, "they are handled", worker.run_until(until(is_handled))).await.unwrap();
+    let mock = testkit::novex::Mock::start().await;
+    let catch_up = CatchUp::new(&db.inbox).with_clock(Clock::new(|| Timestamp::now() + HOUR));
+    assert!(catch_up.with(mock.client()).run_once().await.is_complete());
     db.inbox.list(Filter::default().reference("busy_77")).await.unwrap();
     db.inbox.list(Filter::default().state(State::Dead)).await.unwrap();
+}
+
+/// Such a plan is cheap while the table is small, and a connection may keep it as the table grows.
+fn reads_a_whole_index(plan: &str) -> bool {
+    const ALWAYS_SMALL: [&str; 3] =
+        ["webhook_inbox_one_running", "webhook_payments_new", "webhook_layouts_pkey"];
+    plan.lines().zip(plan.lines().skip(1)).any(|(step, detail)| {
+        step.contains(" using webhook_")
+            && !detail.contains("Index Cond")
+            && !ALWAYS_SMALL.iter().any(|index| step.contains(index))
+    })
 }
 
 /// The most that any one step of the plan gave out or passed over.

@@ -22,6 +22,9 @@ on_all!(
     the_handler_gets_what_the_watch_says,
     a_watch_that_commits_while_the_handler_runs_is_heeded,
     an_event_that_waits_for_its_order_runs_when_it_is_watched,
+    a_webhook_waits_for_its_watch_where_payments_are_watched,
+    a_payment_that_is_never_watched_is_handled_after_the_wait,
+    a_test_delivery_does_not_pay_for_a_watched_order,
     only_watched_holds_a_test_delivery_and_what_is_not_watched_yet,
     only_watched_hears_of_the_refund_of_an_older_payment,
     a_watch_that_cannot_be_kept_is_refused,
@@ -49,6 +52,7 @@ async fn a_watch_stands_or_falls_with_its_transaction(db: Db) {
     }
     db.deliver(&charge("paid", "kept", 0)).await;
     db.deliver(&charge("paid", "undone", 0)).await;
+    shop(&db.inbox).run_until_settled().await.unwrap();
     assert_eq!(db.changes("kept").await, ["underpaid"]);
     assert_eq!(db.changes("undone").await, ["paid"]);
 }
@@ -136,6 +140,53 @@ async fn an_event_that_waits_for_its_order_runs_when_it_is_watched(db: Db) {
     };
     worker.run_until(orders_are_placed).await.unwrap();
     assert_eq!(db.effects().await.len(), 2);
+}
+
+async fn a_webhook_waits_for_its_watch_where_payments_are_watched(db: Db) {
+    db.inbox.watch(dear("earlier")).await.unwrap();
+    db.deliver(&charge("paid", "ch", 0)).await;
+    assert_eq!(db.changes("ch").await, NOTHING);
+    // Another arrival has a waiting event run early.
+    db.deliver(&charge("paid", "ch", 1)).await;
+    assert_eq!(db.changes("ch").await, NOTHING);
+    db.inbox.watch(dear("ch")).await.unwrap();
+    assert_eq!(db.changes("ch").await, ["underpaid"]);
+}
+
+async fn a_payment_that_is_never_watched_is_handled_after_the_wait(db: Db) {
+    db.inbox.watch(dear("watched")).await.unwrap();
+    db.inbox.watch(novex::watch("bare").source("other")).await.unwrap();
+    db.deliver(&charge("paid", "old", 0)).await;
+    db.run("UPDATE webhook_inbox SET received_at = received_at - 30000").await;
+    db.deliver_from("other", &charge("paid", "nothing_to_wait_for", 0)).await;
+    db.deliver(&charge("paid", "new", 0)).await;
+    shop(&db.inbox).max_deferrals(0).run_until_idle().await.unwrap();
+    assert_eq!(db.states().await, [State::Done, State::Done, State::Waiting]);
+    assert_eq!(
+        db.count("webhook_inbox WHERE due_at BETWEEN received_at + 29000 AND received_at + 40000")
+            .await,
+        1
+    );
+
+    shop(&db.inbox).run_until_settled().await.unwrap();
+    db.deliver(&charge("refunded", "new", 1)).await;
+    assert_eq!(db.changes("new").await, ["paid", "reversed"]);
+}
+
+async fn a_test_delivery_does_not_pay_for_a_watched_order(db: Db) {
+    let watch = |id| fluxis::watch(fx::POINT_OF_SALE_ID, id).reference("order-1");
+    db.inbox.watch(watch("first")).await.unwrap();
+    for id in ["sample", "second"] {
+        db.deliver(&fx::completed().resource(id).reference("order-1")).await;
+    }
+    db.deliver_from("other", &fx::completed().reference("order-1")).await;
+    shop(&db.inbox).run_until_settled().await.unwrap();
+    assert_eq!(db.states().await, [State::Held, State::Held, State::Done]);
+    assert_eq!(db.entries().await[0].reason, Some(Reason::Unwatched));
+
+    db.inbox.watch(watch("second")).await.unwrap();
+    assert_eq!(db.changes("second").await, ["paid"]);
+    assert_eq!(db.changes("sample").await, NOTHING);
 }
 
 async fn only_watched_holds_a_test_delivery_and_what_is_not_watched_yet(db: Db) {

@@ -8,12 +8,14 @@ use std::{sync::Arc, time::Duration};
 use super::{
     Counts, Labels, Lease, Resource, Store,
     driver::Purpose,
+    layouts::read_paths,
     sql::{Query, Row, Value, milliseconds, named, read_all, unexpected},
     transaction::{PROMPT, Transaction},
-    watches::Watched,
+    watches::{WATCHING, Watching},
 };
 use crate::{
     inbox::{InboxError, Origin, history::Handled, state::Transition},
+    json::Paths,
     payment::Change,
 };
 
@@ -65,7 +67,11 @@ pub(in crate::inbox) struct Claim {
     pub(in crate::inbox) is_early: bool,
     /// What was handled of its resource, in order of arrival.
     pub(in crate::inbox) history: Vec<Handled>,
-    pub(in crate::inbox) watch: Option<Watched>,
+    pub(in crate::inbox) watching: Watching,
+    /// The layout that the application has set for its provider.
+    pub(in crate::inbox) layout: Option<Paths>,
+    /// Whether that layout was set just as it was claimed, so that its history may lack events.
+    pub(in crate::inbox) has_new_layout: bool,
 }
 
 /// What a person has decided about an event. It is stored as a number.
@@ -116,11 +122,12 @@ impl Store {
         let load = format!(
             "SELECT e.id, e.event_key, e.origin, e.event_type, e.resource, e.reference, e.body, e.forced, e.stage,
                 e.attempts, e.deferrals, e.crashes, e.interruptions, e.scheduled_at - {{now}} AS early_by,
-                p.watched_at, p.reference AS watched_reference, p.amount AS amount_due, {HISTORY},
+                y.paths, y.relabelled_to, {WATCHING}, {HISTORY},
                 (SELECT secret_id FROM {{webhook_leaks}} AS l WHERE l.secret_id = e.secret_id AND l.revoked_at <= e.received_at) AS leaked
             FROM {{webhook_inbox}} AS e
             LEFT JOIN {{webhook_payments}} AS p ON p.resource = e.resource AND p.source = e.source AND p.provider = e.provider
-            WHERE e.id IN (?) AND e.lease_token = ? AND e.state = 'running'"
+            LEFT JOIN {{webhook_layouts}} AS y ON y.provider = e.provider
+            WHERE e.id {{any_of}} ? {{any_end}} AND e.lease_token = ? AND e.state = 'running'"
         );
         let query = Query::new(load).ids(started.iter().map(|event| event.id)).bind(token);
         let mut claims = read_all(&self.fetch(Purpose::Read, LOADING, query).await?, |row| {
@@ -170,6 +177,7 @@ impl Claiming<'_> {
             SELECT * FROM found AS lane WHERE source IS NOT NULL
                 AND (SELECT 1 FROM {{webhook_notes}} AS n
                     WHERE n.name = 'paused' AND n.source = lane.source AND n.provider = lane.provider) IS NULL
+                AND (SELECT relabelled_to FROM {{webhook_layouts}} AS y WHERE y.provider = lane.provider) IS NULL
                 AND (state = 'new'
                 OR ({IN_LANE} AND e.source = lane.source AND COALESCE(e.due_at, 0) <= {{now}} LIMIT 1) IS NOT NULL)"
         );
@@ -214,9 +222,9 @@ impl Claiming<'_> {
     ) -> Result<(), InboxError> {
         const START: &str = "
             UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, lease_token = ?, lease_ends_at = {now} + ?
-            WHERE id IN (?) AND state IN {from}";
+            WHERE id {any_of} ? {any_end} AND state IN {from}";
         const PARK: &str = "
-            UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, lease_token = ? WHERE id IN (?) AND state IN {from}";
+            UPDATE {webhook_inbox} SET state = {to}, due_at = NULL, lease_token = ? WHERE id {any_of} ? {any_end} AND state IN {from}";
 
         if !plan.start.is_empty() {
             let start = Query::making(Transition::START, START).bind(token);
@@ -293,11 +301,6 @@ impl Candidate {
 
 impl Claim {
     fn read(row: &dyn Row, lease: Lease, lane: Lane) -> sqlx::Result<Self> {
-        let amount = row.optional_text("amount_due")?.map(str::parse).transpose();
-        let watch = Watched {
-            reference: row.string("watched_reference")?,
-            amount: amount.map_err(|_| unexpected("amount"))?,
-        };
         Ok(Self {
             lease,
             lane,
@@ -320,7 +323,9 @@ impl Claim {
             was_handled: row.optional_text("stage")?.is_some(),
             is_early: row.optional_int("early_by")?.is_some_and(|early_by| early_by > 0),
             history: read_history(row)?,
-            watch: row.optional_int("watched_at")?.map(|_| watch),
+            watching: Watching::read(row)?,
+            layout: read_paths(row)?,
+            has_new_layout: row.optional_int("relabelled_to")?.is_some(),
         })
     }
 

@@ -169,6 +169,8 @@ pub(super) struct Dialect {
     /// With `{any_end}`, encloses a subquery that is run once for each outer row.
     pub(super) any_of: &'static str,
     pub(super) any_end: &'static str,
+    /// The column that leads straight to a row. A join on any other can be planned as a scan.
+    pub(super) row_id: &'static str,
     /// Which rows the indexes by resource and by reference hold. Any other row is `new`.
     pub(super) is_indexed: &'static str,
     /// With `{in_body}`, encloses bytes, and gives where `body` has them, or 0.
@@ -183,6 +185,7 @@ impl Dialect {
             "skip_locked" => self.skip_locked,
             "any_of" => self.any_of,
             "any_end" => self.any_end,
+            "row_id" => self.row_id,
             "is_indexed" => self.is_indexed,
             "place_of" => self.place_of,
             "in_body" => self.in_body,

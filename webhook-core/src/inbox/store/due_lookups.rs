@@ -38,9 +38,9 @@ impl Lookups {
         lease: Duration,
     ) -> Result<Vec<DueLookup>, InboxError> {
         const TAKE: &str = "
-            UPDATE {webhook_payments} AS e SET look_at = {now} + ? WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {webhook_payments}
-                WHERE look_at <= {now} + ? AND source = ? AND provider = ? ORDER BY look_at LIMIT ? {skip_locked})
+            UPDATE {webhook_payments} AS e SET look_at = {now} + ? WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_payments}
+                WHERE look_at <= {now} + ? AND source = ? AND provider = ? ORDER BY look_at LIMIT ? {skip_locked} {any_end}
             RETURNING resource, locator, looks, is_in_doubt, expires_at - {now} AS life";
         let take = Query::new(TAKE).bind(self.skew + milliseconds(lease)).bind(self.skew);
         let taken = self.write(self.scoped(take).bind(limit as i64)).await?;
@@ -76,11 +76,13 @@ impl Lookups {
     /// A payment that was made due again during its lookup stays so: the answer may be stale.
     pub(crate) async fn record(&self, looked: &[Looked]) -> Result<(), InboxError> {
         const RECORD: &str = "
-            WITH looked (id, delay, error) AS (?)
-            UPDATE {webhook_payments} SET look_at = {now} + delay, looks = looks + 1, last_error = error,
+            WITH looked (id, delay, error) AS (?),
+            placed AS MATERIALIZED (SELECT *, (SELECT {row_id} FROM {webhook_payments}
+                WHERE resource = id AND source = ? AND provider = ?) AS place FROM looked)
+            UPDATE {webhook_payments} AS p SET look_at = {now} + delay, looks = looks + 1, last_error = error,
                 failing_since = CASE WHEN error IS NOT NULL THEN COALESCE(failing_since, {now}) END,
                 is_in_doubt = CASE WHEN error IS NULL THEN 0 ELSE is_in_doubt END
-            FROM looked WHERE resource = id AND source = ? AND provider = ? AND look_at > 0";
+            FROM placed WHERE p.{row_id} = place AND COALESCE(look_at, 0) > 0";
         let errors: Vec<_> = looked
             .iter()
             .map(|it| it.error.as_deref().map(|error| self.store.driver.spell(error)))
@@ -118,9 +120,9 @@ impl Lookups {
     /// Makes every lookup that is planned due now.
     pub(crate) async fn hasten(&self) -> Result<(), InboxError> {
         const HASTEN: &str = "
-            UPDATE {webhook_payments} SET look_at = 0 WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {webhook_payments}
-                WHERE look_at > 0 AND source = ? AND provider = ? LIMIT ? {skip_locked})
+            UPDATE {webhook_payments} SET look_at = 0 WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_payments}
+                WHERE look_at > 0 AND source = ? AND provider = ? LIMIT ? {skip_locked} {any_end}
             RETURNING resource";
         while self.write(self.scoped(Query::new(HASTEN)).bind(BATCH_ROWS as i64)).await?.len()
             == BATCH_ROWS
@@ -147,7 +149,7 @@ impl Lookups {
     pub(crate) async fn watched(&self) -> Result<Vec<String>, InboxError> {
         const WATCHED: &str = "
             SELECT resource FROM {webhook_payments}
-            WHERE source = ? AND provider = ? AND watched_at IS NOT NULL AND expires_at > {now} + ?";
+            WHERE source = ? AND provider = ? AND has_terms IS NOT NULL AND expires_at > {now} + ?";
         self.ids(self.scoped(Query::new(WATCHED)).bind(self.skew)).await
     }
 
@@ -156,7 +158,7 @@ impl Lookups {
     }
 
     pub(crate) async fn has_watches(&self) -> Result<bool, InboxError> {
-        const ANY: &str = "SELECT 1 FROM {webhook_payments} WHERE source = ? AND provider = ? AND watched_at IS NOT NULL LIMIT 1";
+        const ANY: &str = "SELECT 1 FROM {webhook_payments} WHERE source = ? AND provider = ? AND has_terms IS NOT NULL LIMIT 1";
         Ok(!self.read(self.scoped(Query::new(ANY))).await?.is_empty())
     }
 

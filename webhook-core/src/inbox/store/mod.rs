@@ -12,6 +12,7 @@ mod failures;
 mod findings;
 mod idle;
 mod insert;
+mod layouts;
 mod lookups;
 mod notes;
 mod operations;
@@ -32,7 +33,13 @@ mod transaction;
 mod upkeep;
 mod watches;
 
-use std::{any::Any, borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Arc, RwLock},
+    time::Duration,
+};
 
 #[cfg(feature = "__client")]
 pub(crate) use self::{
@@ -44,6 +51,7 @@ pub(super) use driver::{HandlerTerms, HandlerTransaction, TransactionFailure};
 pub(super) use findings::Finding;
 use futures_util::future::{BoxFuture, join_all};
 pub(super) use insert::NewEvent;
+pub(super) use layouts::StoredLayout;
 pub(crate) use lookups::Lookups;
 pub(super) use operations::BATCH_ROWS;
 #[cfg(feature = "__client")]
@@ -54,7 +62,7 @@ pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;
 pub(super) use transaction::BRIEF;
 pub(super) use upkeep::SweepCursor;
-pub(super) use watches::NewWatch;
+pub(super) use watches::{NewWatch, Watching};
 
 use self::{
     driver::{Driver, Session},
@@ -62,7 +70,7 @@ use self::{
     sql::{Row, Value},
 };
 use super::InboxError;
-use crate::Summary;
+use crate::{Summary, json::Paths};
 
 /// How long a connection that is not needed stays open.
 const IDLE_LIFE: Duration = Duration::from_secs(2);
@@ -78,6 +86,7 @@ pub(crate) struct Store {
     driver: Arc<dyn Driver>,
     sessions: Idle<Box<dyn Session>>,
     operations: Semaphore,
+    known_layouts: RwLock<HashMap<String, Arc<Paths>>>,
 }
 
 /// The right to finish an event. The token is new each time that the event is claimed.
@@ -134,8 +143,10 @@ impl Store {
             driver: Arc::new(driver),
             sessions: Idle::new(),
             operations: Semaphore::new(OPERATIONS_AT_ONCE),
+            known_layouts: RwLock::default(),
         };
         store.prepare(opening).await?;
+        store.read_layouts().await?;
         Ok(store)
     }
 

@@ -77,8 +77,8 @@ impl Store {
     /// Forgets the passing notes that are `age` old.
     pub(super) async fn purge_notes(&self, age: i64) -> Result<(), InboxError> {
         const FORGET: &str = "
-            DELETE FROM {webhook_notes} WHERE (name, source, provider) IN (
-                SELECT name, source, provider FROM {webhook_notes} WHERE is_lasting = 0 AND written_at <= {now} - ? LIMIT 500)
+            DELETE FROM {webhook_notes} WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_notes} WHERE is_lasting = 0 AND written_at <= {now} - ? LIMIT 500 {any_end}
             RETURNING name";
         while !self.operate(Purpose::Write, Query::new(FORGET).bind(age)).await?.is_empty() {}
         Ok(())

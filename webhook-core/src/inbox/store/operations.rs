@@ -22,7 +22,7 @@ impl Store {
             SELECT id, provider, source FROM {webhook_inbox}
             WHERE finished_at IS NULL AND state = 'waiting' AND due_at > {now}";
         const HASTEN: &str = "
-            UPDATE {webhook_inbox} SET due_at = {now} WHERE id IN (?) AND state IN {from} AND due_at > {now} RETURNING id";
+            UPDATE {webhook_inbox} SET due_at = {now} WHERE id {any_of} ? {any_end} AND state IN {from} AND due_at > {now} RETURNING id";
         let rows = self.operate(Purpose::Read, Query::new(NOT_DUE)).await?;
         let ids = read_all(&rows, |row| {
             is_wanted(row.text("provider")?, row.text("source")?).then(|| row.int("id")).transpose()
@@ -57,9 +57,8 @@ impl Store {
         // Each checks again, since the event may have been replayed meanwhile.
         const STRIP: &str = "
             UPDATE {webhook_inbox} SET body = NULL, last_error = NULL
-            WHERE id IN (?) AND finished_at <= {now} - ? AND body IS NOT NULL RETURNING id";
-        const FORGET: &str =
-            "DELETE FROM {webhook_inbox} WHERE id IN (?) AND finished_at <= {now} - ? RETURNING id";
+            WHERE id {any_of} ? {any_end} AND finished_at <= {now} - ? AND body IS NOT NULL RETURNING id";
+        const FORGET: &str = "DELETE FROM {webhook_inbox} WHERE id {any_of} ? {any_end} AND finished_at <= {now} - ? RETURNING id";
 
         let (body_age, key_age) = (milliseconds(body_age), milliseconds(key_age));
         self.purge_watches(key_age).await?;

@@ -2,6 +2,7 @@
 -- Compared with the inbox's own columns, so they sort as those do.
 ALTER TABLE webhook_inbox_totals ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C";
 ALTER TABLE webhook_notes ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C";
+ALTER TABLE webhook_layouts ALTER provider TYPE TEXT COLLATE "C";
 ALTER TABLE webhook_payments
     ALTER provider TYPE TEXT COLLATE "C", ALTER source TYPE TEXT COLLATE "C", ALTER resource TYPE TEXT COLLATE "C";
 
@@ -103,7 +104,7 @@ BEGIN
         WHERE oid = 'webhook_inbox'::regclass AND acl.privilege_type = 'INSERT' AND acl.grantee <> 0
     LOOP
         EXECUTE format('GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_inbox_totals, webhook_payments, webhook_notes, '
-            'webhook_installation, webhook_sources, webhook_leaks, webhook_refusals, webhook_audit TO %s', grantee);
+            'webhook_layouts, webhook_installation, webhook_sources, webhook_leaks, webhook_refusals, webhook_audit TO %s', grantee);
         EXECUTE format('GRANT EXECUTE ON ROUTINE webhook_inbox_receive, webhook_inbox_finish TO %s', grantee);
     END LOOP;
 END $$;

@@ -133,7 +133,8 @@ pub(super) fn settlement<'a>(
     const SETTLE: &str = "
             WITH outcome (of_id, of_token, next_state, delay, next_reason, error, next_stage, next_rank, next_change,
                 next_attempts, next_deferrals, next_crashes, next_interruptions, expects_no_watch) AS (?),
-            free AS MATERIALIZED (SELECT outcome.* FROM outcome CROSS JOIN {webhook_inbox} WHERE id = of_id {skip_locked})
+            free AS MATERIALIZED (
+                SELECT *, (SELECT {row_id} FROM {webhook_inbox} WHERE id = of_id {skip_locked}) AS place FROM outcome)
             UPDATE {webhook_inbox} AS e
             SET state = next_state, reason = next_reason, lease_ends_at = NULL, scheduled_at = NULL,
                 due_at = CASE WHEN next_state = 'waiting' AND scheduled_at > {now} THEN scheduled_at ELSE {now} + delay END,
@@ -143,7 +144,7 @@ pub(super) fn settlement<'a>(
                 change = COALESCE(next_change, change),
                 attempts = next_attempts, deferrals = next_deferrals, crashes = next_crashes,
                 interruptions = next_interruptions
-            FROM free WHERE id = of_id AND lease_token = of_token AND state IN {from}
+            FROM free WHERE e.{row_id} = place AND lease_token = of_token AND state IN {from}
                 AND (expects_no_watch = 0 OR NOT EXISTS (SELECT 1 FROM {webhook_payments} AS p
                     WHERE p.resource = e.resource AND p.source = e.source AND p.provider = e.provider AND p.watched_at IS NOT NULL))
             RETURNING id";

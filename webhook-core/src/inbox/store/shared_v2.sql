@@ -68,6 +68,8 @@ CREATE TABLE webhook_payments (
     amount           TEXT,
     locator          TEXT,
     watched_at       BIGINT,
+    -- Whether its watch gives a reference or an amount. Null if it is not watched.
+    has_terms        BIGINT,
     is_newly_watched BIGINT NOT NULL DEFAULT 0,
     is_in_doubt      BIGINT NOT NULL DEFAULT 0,
     look_at          BIGINT,
@@ -78,6 +80,8 @@ CREATE TABLE webhook_payments (
     PRIMARY KEY (resource, source, provider)
 );
 CREATE INDEX webhook_payments_due ON webhook_payments (source, provider, look_at) WHERE look_at IS NOT NULL;
+CREATE INDEX webhook_payments_watched ON webhook_payments (source, provider, has_terms, expires_at)
+    WHERE has_terms IS NOT NULL;
 CREATE INDEX webhook_payments_new ON webhook_payments (is_newly_watched) WHERE is_newly_watched = 1;
 CREATE INDEX webhook_payments_reference ON webhook_payments (reference) WHERE reference IS NOT NULL;
 CREATE INDEX webhook_payments_failing ON webhook_payments (provider, source) WHERE last_error IS NOT NULL;
@@ -92,6 +96,10 @@ CREATE TABLE webhook_notes (
     written_at BIGINT NOT NULL,
     PRIMARY KEY (name, source, provider)
 );
+
+-- Where the application says that a provider's events keep their particulars, as JSON. While the
+-- stored events are being labelled anew, `relabelled_to` is the last that was, and none runs.
+CREATE TABLE webhook_layouts (provider TEXT PRIMARY KEY, paths TEXT NOT NULL, relabelled_to BIGINT);
 
 -- Whose database this is. It has one row.
 CREATE TABLE webhook_installation (public_url TEXT, key_check TEXT, revision BIGINT NOT NULL);

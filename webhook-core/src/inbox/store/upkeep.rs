@@ -38,9 +38,10 @@ impl Store {
     ) -> Result<HashSet<i64>, InboxError> {
         const RENEW: &str = "
             WITH held (held_id, held_token) AS (?),
-            free AS MATERIALIZED (SELECT held.* FROM held CROSS JOIN {webhook_inbox} WHERE id = held_id {skip_locked})
-            UPDATE {webhook_inbox} SET lease_ends_at = {now} + ? FROM free
-            WHERE id = held_id AND lease_token = held_token AND state IN {from} RETURNING id";
+            free AS MATERIALIZED (
+                SELECT *, (SELECT {row_id} FROM {webhook_inbox} WHERE id = held_id {skip_locked}) AS place FROM held)
+            UPDATE {webhook_inbox} AS e SET lease_ends_at = {now} + ? FROM free
+            WHERE e.{row_id} = place AND lease_token = held_token AND state IN {from} RETURNING id";
         let leases = leases.iter().map(|lease| [lease.id.into(), lease.token.into()]);
         let query = Query::making(Transition::RENEW, RENEW).table(leases);
         let rows = self.fetch(Purpose::Write, PROMPT, query.bind(milliseconds(length))).await?;

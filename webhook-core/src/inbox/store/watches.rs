@@ -8,7 +8,7 @@ use super::{
     Store,
     claim::{Claiming, RUN_EARLY},
     driver::Purpose,
-    sql::{Query, milliseconds, read_all},
+    sql::{Query, Row, milliseconds, read_all, unexpected},
     {Resource, transaction::PROMPT},
 };
 use crate::inbox::{FailedLookup, InboxError, SqlConnection, state::Transition};
@@ -31,6 +31,51 @@ pub(in crate::inbox) struct Watched {
     pub(in crate::inbox) amount: Option<Decimal>,
 }
 
+/// Where an event's payment stands among the application's watches.
+pub(in crate::inbox) enum Watching {
+    Watched(Watched),
+    /// Its source's payments are watched with a reference or an amount, and this one is not yet.
+    Expected {
+        event_age: Duration,
+        /// Whether another payment is watched with the reference that the event has.
+        has_rival: bool,
+    },
+    NotExpected,
+}
+
+/// The columns of the event `e` and its payment `p` for [`Watching::read`].
+pub(super) const WATCHING: &str = "
+    p.watched_at, p.reference AS watched_reference, p.amount AS amount_due,
+    CASE WHEN p.watched_at IS NULL THEN (
+        SELECT {now} - e.received_at FROM {webhook_payments} AS w
+        WHERE w.source = e.source AND w.provider = e.provider AND w.has_terms = 1 AND w.expires_at > {now}
+        LIMIT 1) END AS unwatched_for,
+    CASE WHEN p.watched_at IS NULL THEN (
+        SELECT w.watched_at FROM {webhook_payments} AS w
+        WHERE w.reference = e.reference AND w.source = e.source AND w.provider = e.provider
+            AND w.expires_at > {now} LIMIT 1) END AS rival";
+
+impl Watching {
+    pub(in crate::inbox) fn watch(&self) -> Option<&Watched> {
+        if let Self::Watched(watch) = self { Some(watch) } else { None }
+    }
+
+    pub(super) fn read(row: &dyn Row) -> sqlx::Result<Self> {
+        if row.optional_int("watched_at")?.is_some() {
+            let amount = row.optional_text("amount_due")?.map(str::parse).transpose();
+            return Ok(Self::Watched(Watched {
+                reference: row.string("watched_reference")?,
+                amount: amount.map_err(|_| unexpected("amount"))?,
+            }));
+        }
+        let Some(age) = row.optional_int("unwatched_for")? else { return Ok(Self::NotExpected) };
+        Ok(Self::Expected {
+            event_age: Duration::from_millis(age.max(0).unsigned_abs()),
+            has_rival: row.optional_int("rival")?.is_some(),
+        })
+    }
+}
+
 impl Store {
     /// It touches no event, so that the application's transaction holds up no worker.
     pub(in crate::inbox) async fn watch(
@@ -39,20 +84,21 @@ impl Store {
         watch: &NewWatch,
     ) -> Result<(), InboxError> {
         const WATCH: &str = "
-            INSERT INTO {webhook_payments} (resource, source, provider, reference, amount, locator,
+            INSERT INTO {webhook_payments} (resource, source, provider, reference, amount, locator, has_terms,
                 watched_at, is_newly_watched, look_at, expires_at)
-            VALUES (?, ?, ?, ?, ?, ?, {now}, 1, {now} + ?, {now} + ?)
+            VALUES (?, ?, ?, ?, ?, ?, ?, {now}, 1, {now} + ?, {now} + ?)
             ON CONFLICT (resource, source, provider) DO UPDATE
             SET reference = excluded.reference, amount = excluded.amount, locator = excluded.locator,
-                watched_at = excluded.watched_at, is_newly_watched = 1, expires_at = excluded.expires_at,
-                look_at = COALESCE(webhook_payments.look_at, excluded.look_at)";
+                has_terms = excluded.has_terms, watched_at = excluded.watched_at, is_newly_watched = 1,
+                expires_at = excluded.expires_at, look_at = COALESCE(webhook_payments.look_at, excluded.look_at)";
         let amount = watch.amount.map(|amount| amount.to_string());
         let query =
             Query::new(WATCH).bind(watch.id.as_str()).bind(&*watch.source).bind(watch.provider);
         let query = query
             .bind(watch.reference.as_deref())
             .bind(amount.as_deref())
-            .bind(watch.locator.as_deref());
+            .bind(watch.locator.as_deref())
+            .bind(i64::from(watch.reference.is_some() || amount.is_some()));
         let query = query.bind(milliseconds(watch.first_lookup)).bind(milliseconds(watch.life));
         match transaction {
             Some(connection) => self.driver.fetch_on(connection, &query).await.map(drop),
@@ -77,12 +123,12 @@ impl Store {
     /// Forgets the watches that expired `age` ago, but not what was due of one that fell short.
     pub(super) async fn purge_watches(&self, age: i64) -> Result<(), InboxError> {
         const FORGET: &str = "
-            DELETE FROM {webhook_payments} WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {webhook_payments} AS p
-                WHERE expires_at <= {now} - ? AND NOT EXISTS (SELECT 1 FROM {webhook_inbox}
+            DELETE FROM {webhook_payments} WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_payments} AS p
+                WHERE expires_at <= {now} - ? AND (SELECT 1 FROM {webhook_inbox}
                     WHERE resource = p.resource AND source = p.source AND provider = p.provider AND {is_indexed}
-                        AND change = 'underpaid')
-                LIMIT 500)
+                        AND change = 'underpaid' LIMIT 1) IS NULL
+                LIMIT 500 {any_end}
             RETURNING resource";
         while !self.operate(Purpose::Write, Query::new(FORGET).bind(age)).await?.is_empty() {}
         Ok(())
@@ -96,18 +142,20 @@ impl Claiming<'_> {
         const AT_ONCE: usize = 500;
         // A running event may yet defer for want of its order, so its watch waits for it to end.
         const TAKE: &str = "
-            UPDATE {webhook_payments} SET is_newly_watched = 0 WHERE (resource, source, provider) IN (
-                SELECT resource, source, provider FROM {webhook_payments} AS p
-                WHERE is_newly_watched = 1 AND NOT EXISTS (SELECT 1 FROM {webhook_inbox}
-                    WHERE resource = p.resource AND source = p.source AND provider = p.provider AND state = 'running')
-                LIMIT ? {skip_locked})
+            UPDATE {webhook_payments} SET is_newly_watched = 0 WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_payments} AS p
+                WHERE is_newly_watched = 1 AND (SELECT 1 FROM {webhook_inbox}
+                    WHERE resource = p.resource AND source = p.source AND provider = p.provider AND state = 'running') IS NULL
+                LIMIT ? {skip_locked} {any_end}
             RETURNING resource, source, provider";
         const REVIVE: &str = "
             WITH woken (resource, source, provider) AS (?)
             UPDATE {webhook_inbox} SET state = {to}, reason = NULL, deferrals = 0 WHERE id {any_of}
-                SELECT e.id FROM woken CROSS JOIN {webhook_inbox} AS e
-                WHERE e.resource = woken.resource AND e.source = woken.source AND e.provider = woken.provider
-                    AND {is_indexed} AND state IN {from} AND reason IN ('unwatched', 'deferred_too_long') {any_end}";
+                SELECT e.id FROM woken CROSS JOIN {webhook_inbox} AS e WHERE e.id {any_of}
+                    SELECT id FROM {webhook_inbox}
+                    WHERE resource = woken.resource AND source = woken.source AND provider = woken.provider AND {is_indexed}
+                        AND state IN {from} AND reason IN ('unwatched', 'deferred_too_long') {any_end} {any_end}
+                AND state IN {from}";
 
         let rows = self.0.fetch(Query::new(TAKE).bind(AT_ONCE as i64)).await?;
         let watched: HashSet<_> = read_all(&rows, Resource::read)?.into_iter().flatten().collect();

@@ -83,7 +83,12 @@ impl AttemptTask {
 
     async fn handle(&self, commits_alone: bool) -> Result<AttemptResult, TransactionFailure> {
         let (claim, worker) = (&self.claim, &*self.worker);
-        let reading = match worker.inbox.read(self.reader(), claim.origin, &claim.body) {
+        let reading = match worker.inbox.read_by(
+            claim.layout.as_ref(),
+            self.reader(),
+            claim.origin,
+            &claim.body,
+        ) {
             Ok(reading) => reading,
             Err(error) => {
                 return Ok(AttemptResult::SetAside(Reason::Unparsable, error.to_string()));
@@ -132,7 +137,7 @@ impl AttemptTask {
         triage: &Triage,
         transaction: &Arc<JobTransaction>,
     ) -> Option<Payment> {
-        let (claim, watch) = (&self.claim, self.claim.watch.as_ref());
+        let (claim, watch) = (&self.claim, self.claim.watching.watch());
         Some(Payment {
             change: triage.change?,
             provider: self.reader().name,

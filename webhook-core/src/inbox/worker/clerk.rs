@@ -12,7 +12,7 @@ use super::{
 use crate::inbox::{
     InboxError,
     error::Cause,
-    store::{Claim, Lane, Lease, Plan, Resource, Store, SweepCursor},
+    store::{Claim, Lane, Lease, Plan, Resource, Store, StoredLayout, SweepCursor},
 };
 
 /// How many of one provider's lanes a step draws from.
@@ -57,6 +57,7 @@ pub(super) struct Clerk {
     greet_at: Instant,
     beat_at: Instant,
     sweep: SweepCursor,
+    layouts: Vec<StoredLayout>,
 }
 
 impl Clerk {
@@ -73,6 +74,7 @@ impl Clerk {
             greet_at: Instant::now(),
             beat_at: Instant::now(),
             sweep: SweepCursor::default(),
+            layouts: Vec::new(),
         }
     }
 
@@ -107,6 +109,7 @@ impl Clerk {
         }
         if Instant::now() >= self.recover_at {
             self.recover(store).await?;
+            self.layouts = store.read_layouts().await?;
             self.recover_at =
                 Instant::now() + settings.poll_interval.saturating_mul(4).min(settings.lease / 6);
         }
@@ -116,7 +119,26 @@ impl Clerk {
         if input.capacity.is_some() || !self.to_wake.is_empty() {
             self.claim(store, input.capacity, report).await?;
         }
+        report.may_have_more |= self.relabel(store).await?;
         Ok(())
+    }
+
+    /// Labels some stored events by a layout that is new. False if there were none to label.
+    async fn relabel(&mut self, store: &Store) -> Result<bool, InboxError> {
+        let mut has_labelled = false;
+        for layout in std::mem::take(&mut self.layouts) {
+            let Some(route) = self.worker.routes.get(&*layout.provider) else { continue };
+            let label = |origin, body: &[u8]| {
+                let reading =
+                    self.worker.inbox.read_by(Some(&layout.paths), &route.reader, origin, body);
+                Some(reading.ok()?.labels)
+            };
+            has_labelled |= store.relabel(&layout, label).await?;
+        }
+        if has_labelled {
+            self.layouts = store.read_layouts().await?;
+        }
+        Ok(has_labelled)
     }
 
     async fn record(&mut self, store: &Store) -> Result<(), InboxError> {

@@ -266,8 +266,8 @@ impl Worker {
         self.clone().drive(Until::Idle, shutdown).await
     }
 
-    /// For tests: as [`run_until_idle`](Self::run_until_idle), treating waiting retries as due,
-    /// until each event is finished or dead. It never sleeps through a backoff.
+    /// For tests: as [`run_until_idle`](Self::run_until_idle), treating all that waits as due,
+    /// until each event is finished, held or dead. It never sleeps through a backoff.
     pub async fn run_until_settled(&self) -> Result<(), InboxError> {
         loop {
             self.run_until_idle().await?;

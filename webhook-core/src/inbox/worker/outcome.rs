@@ -22,6 +22,8 @@ pub(super) enum AttemptResult {
     /// Done, with no transaction.
     Handled(Mark),
     Superseded,
+    /// No handler is to run for this long, unless its payment is watched sooner.
+    AwaitsWatch(Duration),
     Failed(HandlerError),
     SetAside(Reason, String),
     /// The worker took the event back, through no fault of the event.
@@ -100,6 +102,10 @@ fn decide(
             return ("done", Next::Done(mark), attempted, None);
         }
         AttemptResult::Superseded => return ("superseded", Next::Superseded, survived, None),
+        AttemptResult::AwaitsWatch(time) => {
+            let note = "it came before its payment was watched, and waits for that";
+            return ("deferred", Next::Due(time), survived, Some(note.into()));
+        }
         AttemptResult::SetAside(reason, detail) => return set_aside(reason, Some(detail)),
         AttemptResult::Cancelled if claim.lane.is_retry => {
             return ("cancelled", Next::Due(Duration::ZERO), before, None);

@@ -1,15 +1,20 @@
 //! Which handlers an event is for, and what handling it will leave on record.
 
+use std::time::Duration;
+
 use super::{Worker, outcome::AttemptResult};
 use crate::{
     inbox::{
-        Reason,
+        Origin, Reason,
         feed::{Reader, Reading},
         history::History,
-        store::{Claim, Mark, Override},
+        store::{Claim, Mark, Override, Watching},
     },
     payment::{Change, Fact, Standing},
 };
+
+/// How long an event waits for a watch that its source's other payments have.
+const WATCH_WAIT: Duration = Duration::from_secs(30);
 
 const NO_ID: &str = "the event has no id to know its payment by: say where it is with `Inbox::set_layout`, and replay this";
 const NO_AMOUNT: &str = "an amount is due, and the event has none that can be read: say where it is with `Inbox::set_layout`, and replay this";
@@ -18,6 +23,8 @@ const LEAKED: &str =
     "it came after its secret had leaked: release it only if the provider shows it too";
 const UNWATCHED: &str =
     "the worker acts only on watched payments: watch this one, or release the event";
+const HAS_RIVAL: &str = "another payment is watched with its reference, so it may be a test delivery: \
+    watch this one too, or release the event";
 
 pub(super) struct Triage {
     /// What the payment handler is to hear of.
@@ -36,6 +43,9 @@ pub(super) fn triage(
     reading: &Reading,
 ) -> Result<Triage, AttemptResult> {
     let set_aside = |reason, detail: &str| Err(AttemptResult::SetAside(reason, detail.into()));
+    if claim.has_new_layout {
+        return Err(AttemptResult::Cancelled);
+    }
     if reading.labels != claim.labels {
         return Err(AttemptResult::Relabelled(reading.labels.clone()));
     }
@@ -53,19 +63,14 @@ pub(super) fn triage(
         && let Some(mut fact) = stage.fact()
     {
         // A payment that was fulfilled before watching began must still be heard of.
-        let is_news = standing == Standing::default();
-        if worker.settings.only_watched
-            && claim.watch.is_none()
-            && is_news
-            && claim.overridden == Override::None
-        {
-            return set_aside(Reason::Unwatched, UNWATCHED);
+        if standing == Standing::default() && claim.overridden == Override::None {
+            require_watch(worker, claim, fact)?;
         }
         if worker.on_payment.is_some() {
             if reading.id.is_none() {
                 return set_aside(Reason::Unparsable, NO_ID);
             }
-            let due = claim.watch.as_ref().and_then(|watch| watch.amount);
+            let due = claim.watching.watch().and_then(|watch| watch.amount);
             match (fact, reading.amount, due) {
                 (Fact::Paid, Some(amount), Some(due)) if amount < due => fact = Fact::Underpaid,
                 (Fact::Paid, None, Some(_))
@@ -78,7 +83,8 @@ pub(super) fn triage(
             change = standing.change_for(fact);
             // An event that runs again must keep the change that it made.
             mark.change = (change.is_some() || !claim.was_handled).then_some(change);
-            mark.expects_no_watch = change == Some(Change::Paid) && claim.watch.is_none();
+            mark.expects_no_watch =
+                change == Some(Change::Paid) && claim.watching.watch().is_none();
             mark.reason =
                 history.shows_payment_after_reversal(stage).then_some(Reason::PaidAfterReversal);
         }
@@ -99,5 +105,26 @@ pub(super) fn triage(
             is_for_handler: has_handler && !is_superseded,
             mark,
         }),
+    }
+}
+
+/// Fails if a payment's first fact may not be acted on while the payment is not watched.
+fn require_watch(worker: &Worker, claim: &Claim, fact: Fact) -> Result<(), AttemptResult> {
+    let hold = |detail: &str| Err(AttemptResult::SetAside(Reason::Unwatched, detail.into()));
+    match claim.watching {
+        Watching::Watched(_) => Ok(()),
+        _ if worker.settings.only_watched => hold(UNWATCHED),
+        Watching::Expected { event_age, has_rival }
+            if worker.on_payment.is_some() && claim.origin == Origin::Webhook =>
+        {
+            // Being made due, as by `run_until_settled`, ends the wait too.
+            let has_waited = event_age >= WATCH_WAIT || (claim.lane.is_retry && !claim.is_early);
+            match (has_waited, has_rival && fact == Fact::Paid) {
+                (false, _) => Err(AttemptResult::AwaitsWatch(WATCH_WAIT - event_age)),
+                (true, true) => hold(HAS_RIVAL),
+                (true, false) => Ok(()),
+            }
+        }
+        _ => Ok(()),
     }
 }

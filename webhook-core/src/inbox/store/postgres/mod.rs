@@ -45,17 +45,19 @@ const DIALECT: Dialect = Dialect {
     skip_locked: "FOR NO KEY UPDATE SKIP LOCKED",
     any_of: "= ANY(ARRAY(",
     any_end: "))",
+    row_id: "ctid",
     is_indexed: "true",
     place_of: "position(",
     in_body: "IN body)",
 };
 
 /// Those that the inbox writes to.
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 10] = [
     "webhook_inbox",
     "webhook_inbox_totals",
     "webhook_payments",
     "webhook_notes",
+    "webhook_layouts",
     "webhook_installation",
     "webhook_sources",
     "webhook_leaks",

@@ -37,6 +37,7 @@ static DIALECT: Dialect = Dialect {
     skip_locked: "",
     any_of: "IN (",
     any_end: ")",
+    row_id: "rowid",
     is_indexed: "(lease_token <> 0)",
     place_of: "instr(body,",
     in_body: ")",
