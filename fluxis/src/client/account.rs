@@ -3,7 +3,7 @@
 use webhook_core::provider::{Account, Feed, Polled, Reader, Recovery};
 
 use super::Client;
-use crate::{Error, ErrorKind, Fluxis, async_trait};
+use crate::{Error, ErrorKind, Events, Fluxis, async_trait};
 
 webhook_core::register_account!(Client, "FLUXIS_API_KEY");
 
@@ -11,6 +11,10 @@ impl Account for Client {
     type Provider = Fluxis;
 
     const ONLY_PEOPLE_DEACTIVATE: bool = true;
+
+    fn takes_payments(events: &Events) -> bool {
+        *events == Events::PaymentRequest
+    }
 
     fn account(&self) -> Option<&str> {
         self.account.as_ref().map(|account| account.as_str())

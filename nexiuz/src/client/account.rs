@@ -2,8 +2,10 @@
 
 use webhook_core::provider::{Account, Feed, Reader, Recovery, Round, SourceError};
 
-use super::{Client, EndpointId};
-use crate::{Created, Endpoints, Error, ErrorKind, Nexiuz, async_trait, client::EndpointInfo};
+use super::{Client, EndpointId, Events};
+use crate::{
+    Created, Endpoints, Error, ErrorKind, EventType, Nexiuz, async_trait, client::EndpointInfo,
+};
 
 webhook_core::register_account!(Client, "NEXIUZ_API_TOKEN");
 
@@ -14,6 +16,11 @@ impl Account for Client {
     const ROTATES_IN_PLACE: bool = true;
     const HAS_LOOKUPS: bool = false;
     const MAX_ENDPOINTS: Option<usize> = Some(10);
+
+    /// What an empty list means is not published.
+    fn takes_payments(Events(types): &Events) -> bool {
+        types.is_empty() || types.contains(&EventType::PixSettled)
+    }
 
     async fn rotate(&self, id: &EndpointId) -> Result<Created, Error> {
         self.rotate_secret(id).await

@@ -39,6 +39,10 @@ impl Account for Client {
 
     const MAX_ENDPOINTS: Option<usize> = Some(10);
 
+    fn takes_payments(events: &Events) -> bool {
+        *events != Events::Withdrawal
+    }
+
     async fn retire_early(&self, old: &EndpointId, new: &EndpointId) -> Result<bool, Error> {
         match self.retire_endpoint(old, new).await {
             Err(error) if error.kind() == ErrorKind::NotReady => Ok(false),

@@ -28,6 +28,9 @@ pub trait Account: Endpoints<Self::Provider> + Recovery + Clone {
     /// The most endpoints that an account may have, if that is known.
     const MAX_ENDPOINTS: Option<usize> = None;
 
+    /// Whether an endpoint with these events hears that a payment was made.
+    fn takes_payments(events: &<Self::Provider as Api>::Events) -> bool;
+
     /// The account that this client is for: `""` if its credentials alone decide that, and `None`
     /// if it has yet to be given one.
     fn account(&self) -> Option<&str> {
@@ -71,6 +74,8 @@ pub(crate) struct Listed {
     pub(crate) is_active: bool,
     /// The events that it takes, if the provider said.
     pub(crate) events: Option<Value>,
+    /// False only if its events are known to leave payments out.
+    pub(crate) takes_payments: bool,
 }
 
 /// What differs between providers in the care of endpoints.
@@ -134,6 +139,7 @@ impl<A: Account> AnyAccount for A {
             url: endpoint.url().into(),
             is_active: endpoint.is_active(),
             events: endpoint.events().and_then(|events| serde_json::to_value(events).ok()),
+            takes_payments: endpoint.events().is_none_or(A::takes_payments),
         };
         Ok(self.endpoints().to_vec().await?.into_iter().map(listed).collect())
     }

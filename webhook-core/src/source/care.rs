@@ -196,7 +196,13 @@ impl Carer<'_> {
                 return Err(error.into());
             }
         };
-        listed.push(Listed { id: id.clone(), url: url.clone(), is_active: true, events });
+        listed.push(Listed {
+            id: id.clone(),
+            url: url.clone(),
+            is_active: true,
+            events,
+            takes_payments: true,
+        });
         let secret = self.row.seal(self.key, &secret);
         self.change(|record| record.note_created(&url, id, secret, now)).await?;
         self.log("an endpoint was created");

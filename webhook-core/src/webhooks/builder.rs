@@ -108,6 +108,15 @@ impl WebhooksBuilder {
         self
     }
 
+    /// A manual source that is named after the provider, for want of another name.
+    pub(super) fn implied_manual_source<P: Provider>(mut self, verifier: Verifier<P>) -> Self {
+        self.clients_of::<P>();
+        let mut source = Source::new(P::NAME).verified_by(verifier);
+        source.is_implied = true;
+        self.manual.push(source);
+        self
+    }
+
     /// Also catches up on `what` for `source`, as with `nexiuz::Client::statement_rows`.
     pub fn catching_up(mut self, source: &str, what: impl Recovery) -> Self {
         self.pursuits.push(Pursuit {
@@ -160,11 +169,12 @@ impl WebhooksBuilder {
             ..
         } = self;
 
-        // The manual ones come first, so that a default one gives way to one that has its account.
         let is_free = |name: &str| manual.iter().all(|it| (it.provider, &*it.name) != (name, name));
         let defaults = clients.iter().filter(|(name, it)| it.account.is_some() && is_free(name));
         let defaults: Vec<_> = defaults.map(|(name, _)| Wanted::default_of(name)).collect();
-        let own_sources: Vec<_> = manual.into_iter().chain(defaults).collect();
+        let mut own_sources: Vec<_> = manual.into_iter().chain(defaults).collect();
+        // Those that the application named come first, and decide what becomes of the others.
+        own_sources.sort_by_key(|source| source.is_implied);
         let directory = Arc::new(Directory::new(&inbox, &key, &public_url, kits, accepts_tests));
         own_sources
             .iter()

@@ -1,6 +1,6 @@
 //! Setting `Webhooks` up from environment variables.
 
-use super::{Source, WebhooksBuilder, WebhooksError, builder::base_of};
+use super::{WebhooksBuilder, WebhooksError, builder::base_of};
 use crate::{
     Provider, SecretError,
     client::{self, optional_variable},
@@ -74,7 +74,7 @@ impl WebhooksBuilder {
             self = self.provider(client()?);
         }
         Ok(match verifier {
-            Some(verifier) => self.manual_source(Source::new(A::Provider::NAME), verifier),
+            Some(verifier) => self.implied_manual_source(verifier),
             None => self,
         })
     }

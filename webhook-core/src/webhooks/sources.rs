@@ -37,8 +37,8 @@ pub(super) struct Wanted {
     pub(super) name: String,
     account: Option<String>,
     pub(super) phase: Phase,
-    /// Whether it gives way to a source that has its account under another name.
-    is_default: bool,
+    /// Whether the application did not name it, but only gave a client or set a secret's variable.
+    pub(super) is_implied: bool,
     pub(super) gate: Option<MakeGate>,
 }
 
@@ -58,7 +58,7 @@ impl<P: Provider> Source<P> {
         Wanted {
             name: self.name.clone(),
             account: self.account.clone(),
-            is_default: false,
+            is_implied: false,
             ..Wanted::default_of(P::NAME)
         }
     }
@@ -99,7 +99,7 @@ impl Wanted {
             name: provider.into(),
             account: None,
             phase: Phase::Managed,
-            is_default: true,
+            is_implied: true,
             gate: None,
         }
     }
@@ -145,6 +145,11 @@ impl Webhooks {
             let missing = format!("the account has no endpoint {id:?} to adopt");
             return Err(client::Error::new(ErrorKind::NotFound, missing).into());
         };
+        if !listed.takes_payments {
+            return Err(WebhooksError::Config(format!(
+                "the endpoint {id:?} takes no payments, and a source has only one: keep it on a `Receiver`"
+            )));
+        }
         // Only one of the two would be kept.
         if row.record.listed_events(&all).is_some_and(|ours| Some(ours) != listed.events.as_ref()) {
             return Err(WebhooksError::SourceConflict {
@@ -191,7 +196,29 @@ impl Webhooks {
     /// Writes down the sources that the builder's clients and verifiers stand for.
     pub(super) async fn put_own_sources(&self) -> Result<(), WebhooksError> {
         for wanted in &self.0.own_sources {
-            self.put(wanted, self.new_row(wanted)?, None).await?;
+            let row = self.new_row(wanted)?;
+            self.refuse_second_name(wanted, &row).await?;
+            self.put(wanted, row, None).await?;
+        }
+        Ok(())
+    }
+
+    /// An account that a `Receiver` served under another name would have its payments fulfilled
+    /// under both, so the application must say whether this is that account.
+    async fn refuse_second_name(
+        &self,
+        wanted: &Wanted,
+        row: &SourceRow,
+    ) -> Result<(), WebhooksError> {
+        if wanted.is_implied
+            && let Some(existing) = self.0.inbox.store().predecessor_of(row).await?
+        {
+            return Err(WebhooksError::SourceConflict {
+                provider: row.provider.clone(),
+                existing,
+                why: "it has events, and may be the account that would now be named after the provider. Before `run`, \
+                    give `add_source` or `manual_source` that name if it is, and the provider's name if it is not",
+            });
         }
         Ok(())
     }
@@ -313,8 +340,11 @@ fn reconcile(
     };
     let (same, others): (Vec<_>, Vec<_>) =
         existing.into_iter().partition(|row| row.name == new.name);
-    match others.iter().find(|row| row.record.phase != Phase::Removed) {
-        Some(_) if wanted.is_default => return Ok(Vec::new()),
+    let gives_way = wanted.is_implied && wanted.phase == Phase::Managed;
+    match others.first() {
+        _ if gives_way && others.iter().any(|row| row.record.phase != Phase::Removed) => {
+            return Ok(Vec::new());
+        }
         Some(row) => {
             return conflict(
                 row,

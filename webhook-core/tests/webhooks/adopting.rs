@@ -14,7 +14,7 @@ use webhook_core::{
 
 use crate::{
     moving::{NEW_URL, moved},
-    shop::{KEY, MINUTE, Served, Shop, URL, assert_delivered, post, round},
+    shop::{KEY, MINUTE, Served, Shop, URL, assert_delivered, fulfilling, post, round},
     support::{Db, accepted},
 };
 
@@ -24,6 +24,8 @@ on_both!(
     an_adopted_endpoint_moves_with_the_application,
     a_replacement_takes_the_adopted_endpoints_events,
     adopting_is_refused_beside_an_endpoint_for_other_events,
+    an_endpoint_that_takes_no_payments_is_not_adopted,
+    a_receivers_account_does_not_get_a_second_name_unasked,
     adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment,
     what_cannot_be_adopted_is_refused,
     a_manual_sources_endpoint_is_left_alone,
@@ -114,19 +116,50 @@ async fn a_replacement_takes_the_adopted_endpoints_events(db: Db) {
     }
     let with_an_unpublished_type = [nexiuz::EventType::PixSettled, "testkit.unknown".into()];
     replace(Shop::<Nexiuz>::on(&db).await, with_an_unpublished_type.into()).await;
-    replace(Shop::<Fluxis>::on(&db).await, fluxis::Events::Refund).await;
     replace(Shop::<Novex>::on(&db).await, novex::Events::Transaction).await;
 }
 
 async fn adopting_is_refused_beside_an_endpoint_for_other_events(db: Db) {
-    let shop = Shop::<Fluxis>::on(&db).await;
+    let shop = Shop::<Novex>::on(&db).await;
     let (webhooks, client) = (shop.live().await, shop.mock.client());
-    let refunds = client.create_endpoint(&format!("{URL}/refunds"), fluxis::Events::Refund).await;
-    let error = webhooks.add_source(adopting("fluxis", &refunds.unwrap())).await.unwrap_err();
+    let charges =
+        client.create_endpoint(&format!("{URL}/charges"), novex::Events::Transaction).await;
+    let error = webhooks.add_source(adopting("novex", &charges.unwrap())).await.unwrap_err();
     assert!(error.to_string().contains("other events"), "{error}");
 
-    let payments = create(&shop, &format!("{URL}/fluxis")).await;
-    webhooks.add_source(adopting("fluxis", &payments)).await.unwrap();
+    let all = create(&shop, &format!("{URL}/novex")).await;
+    webhooks.add_source(adopting("novex", &all)).await.unwrap();
+}
+
+async fn an_endpoint_that_takes_no_payments_is_not_adopted(db: Db) {
+    async fn refuse<P: Served>(shop: Shop<'_, P>, events: P::Events) {
+        let created =
+            shop.mock.client().create_endpoint(&format!("{URL}/{}", P::NAME), events).await;
+        let adoption = shop.instance().await.add_source(adopting(P::NAME, &created.unwrap())).await;
+        assert!(adoption.unwrap_err().to_string().contains("takes no payments"));
+    }
+    refuse(Shop::<Nexiuz>::on(&db).await, [nexiuz::EventType::PixExpired].into()).await;
+    refuse(Shop::<Fluxis>::on(&db).await, fluxis::Events::Refund).await;
+    refuse(Shop::<Novex>::on(&db).await, novex::Events::Withdrawal).await;
+    assert_eq!(db.inbox.sources().await.unwrap(), []);
+}
+
+async fn a_receivers_account_does_not_get_a_second_name_unasked(db: Db) {
+    async fn start<P: Served>(shop: Shop<'_, P>, name: &str) {
+        shop.db.deliver_from("main", &Fixture::<P>::paid()).await;
+        let webhooks = shop.instance().await;
+        let started = webhooks.run_once(&fulfilling(webhooks.inbox()), MINUTE).await;
+        assert!(
+            matches!(started, Err(WebhooksError::SourceConflict { existing, .. }) if existing == "main")
+        );
+        assert_eq!(shop.mock.endpoints(), []);
+
+        webhooks.add_source(Source::<P>::new(name)).await.unwrap();
+        round(&webhooks).await;
+        assert!(shop.endpoint().is_active);
+    }
+    start(Shop::<Novex>::on(&db).await, "main").await;
+    start(Shop::<Nexiuz>::on(&db).await, "nexiuz").await;
 }
 
 async fn adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment(db: Db) {

@@ -94,6 +94,8 @@ async fn a_removed_source_leaves_nothing_and_can_come_back(db: Db) {
     assert_eq!((shop.mock.endpoints(), db.inbox.sources().await.unwrap()), (vec![], vec![]));
     until(async || post(&first, &old.url, &event.signed(&old.secret)).await == 404).await;
     assert!(second.remove_source("never added").await.is_err());
+    let renamed = first.add_source(seller("b").account("a")).await;
+    assert!(matches!(renamed, Err(WebhooksError::SourceConflict { .. })));
 
     first.add_source(seller("a")).await.unwrap();
     assert_delivered(&shop.mock.emit(event).await, 1);
@@ -134,6 +136,10 @@ async fn sources_that_would_clash_are_refused(db: Db) {
     let unserved = webhooks.add_source(Source::<Novex>::new("novex")).await.unwrap_err();
     assert!(unserved.to_string().contains("no novex client"));
     assert_eq!((shop.mock.endpoints().len(), db.inbox.sources().await.unwrap().len()), (1, 1));
+
+    // A name under which nothing happened can still be corrected.
+    webhooks.remove_source("a").await.unwrap();
+    webhooks.add_source(seller("b").account("a")).await.unwrap();
 }
 
 async fn each_account_may_have_a_client_of_its_own(db: Db) {

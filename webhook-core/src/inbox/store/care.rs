@@ -10,7 +10,10 @@ use super::{
     sql::{Query, Row, milliseconds, read_all},
     transaction::{PROMPT, Transaction},
 };
-use crate::inbox::{InboxError, source::SourceRow};
+use crate::inbox::{
+    InboxError,
+    source::{Phase, SourceRow},
+};
 
 /// Whose database this is.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,24 +32,55 @@ impl Store {
         Ok(read_all(&self.operate(Purpose::Read, named(provider, name)).await?, read_source)?.pop())
     }
 
-    /// Saves the rows that `decide` makes of the sources that have this name or this account.
+    /// Saves the rows that `decide` makes of the sources that have this name or this account. One
+    /// that was removed under another name counts only if it has events.
     pub(crate) async fn put_source<E: From<InboxError>>(
         &self,
         [provider, name, account]: [&str; 3],
         decide: impl FnOnce(Vec<SourceRow>) -> Result<Vec<SourceRow>, E>,
     ) -> Result<(), E> {
+        const EVENTS: &str =
+            "SELECT 1 FROM {webhook_inbox_totals} WHERE source = ? AND provider = ?";
         let _permit = self.operations.acquire().await.map_err(|_| InboxError::Closed)?;
         let (mut transaction, revision) = self.begin_revision().await?;
         let rivals = format!(
             "{SOURCE} WHERE provider = ? AND name = ? UNION {SOURCE} WHERE provider = ? AND account = ?"
         );
         let rivals = Query::new(rivals).bind(provider).bind(name).bind(provider).bind(account);
-        let decided = decide(read_all(&transaction.fetch(rivals).await?, read_source)?);
+        let mut counted = Vec::new();
+        for rival in read_all(&transaction.fetch(rivals).await?, read_source)? {
+            let events = Query::new(EVENTS).bind(rival.name.as_str()).bind(provider);
+            let is_gone = rival.record.phase == Phase::Removed && rival.name != name;
+            if !is_gone || !transaction.fetch(events).await?.is_empty() {
+                counted.push(rival);
+            }
+        }
+        let decided = decide(counted);
         for row in decided.iter().flatten() {
             save(&mut transaction, &SourceRow { revision, ..row.clone() }).await?;
         }
         transaction.commit().await?;
         decided.map(drop)
+    }
+
+    /// If neither the name nor the account of `source` is known yet, a name under which its
+    /// provider has events, and that no source has.
+    pub(crate) async fn predecessor_of(
+        &self,
+        source: &SourceRow,
+    ) -> Result<Option<String>, InboxError> {
+        const PREDECESSOR: &str = "
+            WITH wanted (provider, name, account) AS (?)
+            SELECT t.source FROM wanted AS w JOIN {webhook_inbox_totals} AS t ON t.provider = w.provider
+            WHERE NOT EXISTS (SELECT 1 FROM {webhook_sources} WHERE provider = w.provider AND name = w.name)
+                AND NOT EXISTS (SELECT 1 FROM {webhook_sources} WHERE provider = w.provider AND account = w.account)
+                AND NOT EXISTS (SELECT 1 FROM {webhook_inbox_totals} WHERE provider = w.provider AND source = w.name)
+                AND NOT EXISTS (SELECT 1 FROM {webhook_sources} WHERE provider = t.provider AND name = t.source)
+            LIMIT 1";
+        let wanted =
+            [&source.provider, &source.name, &source.account].map(|text| text.as_str().into());
+        let rows = self.operate(Purpose::Read, Query::new(PREDECESSOR).table([wanted])).await?;
+        Ok(read_all(&rows, |row| Ok(row.text("source")?.into()))?.pop())
     }
 
     /// Replaces the installation by what `decide` makes of it.
@@ -68,8 +102,8 @@ impl Store {
     /// run out of time still reach them all.
     pub(crate) async fn care_for_all(&self, skew: i64) -> Result<(), InboxError> {
         const ASK: &str = "
-            UPDATE {webhook_sources} SET care_at = {now} + ? WHERE (provider, name) IN (
-                SELECT provider, name FROM {webhook_sources} WHERE care_at > {now} + ? LIMIT ? {skip_locked})
+            UPDATE {webhook_sources} SET care_at = {now} + ? WHERE {row_id} {any_of}
+                SELECT {row_id} FROM {webhook_sources} WHERE care_at > {now} + ? LIMIT ? {skip_locked} {any_end}
             RETURNING name";
         // A little in the past, since a skew is measured anew each time.
         let ask = || Query::new(ASK).bind(skew - 1000).bind(skew).bind(BATCH_ROWS as i64);

@@ -89,7 +89,13 @@ impl World {
     fn list(&mut self, kind: &str, url: &str, is_active: bool) -> String {
         self.serial += 1;
         let id = format!("{kind} {}", self.serial);
-        self.listed.push(Listed { id: id.clone(), url: url.into(), is_active, events: None });
+        self.listed.push(Listed {
+            id: id.clone(),
+            url: url.into(),
+            is_active,
+            events: None,
+            takes_payments: true,
+        });
         id
     }
 
