@@ -3,7 +3,7 @@
 //! One task reads the changes, a few times a second at most, however many requests ask it to.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
     time::Duration,
 };
@@ -109,8 +109,8 @@ struct Known {
     /// The tokens of adopted endpoints, by their paths with and without the query.
     adopted: HashMap<String, String>,
     manual: HashMap<String, Arc<Entrance>>,
-    /// The provider and name of each source that is not removed.
-    sources: BTreeSet<(String, String)>,
+    /// The names of the sources that are not removed, by provider.
+    sources: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Directory {
@@ -180,12 +180,17 @@ impl Directory {
 
     /// The provider and name of each source.
     pub(super) fn sources(&self) -> Vec<(String, String)> {
-        self.known().sources.iter().cloned().collect()
+        let known = self.known();
+        let sources = known.sources.iter().flat_map(|(provider, names)| {
+            names.iter().map(|name| (provider.clone(), name.clone()))
+        });
+        sources.collect()
     }
 
     pub(super) fn source_count(&self, provider: Option<&str>) -> usize {
         let known = self.known();
-        known.sources.iter().filter(|(its, _)| provider.is_none_or(|name| name == its)).count()
+        let wanted = known.sources.iter().filter(|(its, _)| provider.is_none_or(|it| it == *its));
+        wanted.map(|(_, names)| names.len()).sum()
     }
 
     /// Where the deliveries to an adopted endpoint at `url` already go.
@@ -263,7 +268,7 @@ impl Directory {
         known.revision = row.revision;
         let Some(kit) = kit else {
             known.by_token.remove(&record.token);
-            known.sources.remove(&(provider.clone(), name.clone()));
+            known.sources.entry(provider.clone()).or_default().remove(name);
             return Ok(());
         };
         let entrance = Entrance {
@@ -275,7 +280,7 @@ impl Directory {
             awaits_secret: record.awaits_secret,
         };
         known.by_token.insert(record.token.clone(), Arc::new(entrance));
-        known.sources.insert((provider.clone(), name.clone()));
+        known.sources.entry(provider.clone()).or_default().insert(name.clone());
         // Its secret may still be in the environment, where no rotation would end the trust in it.
         if !record.adopted.is_empty() {
             known.manual.retain(|_, it| (it.provider, &*it.source) != (provider, name));

@@ -129,17 +129,14 @@ impl Store {
             WHERE (provider, name) = (
                 SELECT provider, name FROM {webhook_sources}
                 WHERE care_at <= {now} + ? AND lease_ends_at <= {now} + ? AND provider IN (?)
-                    AND name = COALESCE(?, name) AND (SELECT public_url FROM {webhook_installation}) = ?
-                ORDER BY care_at LIMIT 1 {skip_locked})
-            RETURNING provider, name";
+                    AND (SELECT public_url FROM {webhook_installation}) = ?";
         let lease = skew + milliseconds(lease);
         let take = Query::new(TAKE).bind(token).bind(lease).bind(lease).bind(skew).bind(skew);
-        let rows = self
-            .operate(
-                Purpose::Write,
-                take.table(providers.iter().map(|&name| [name.into()])).bind(name).bind(public_url),
-            )
-            .await?;
+        let take = take.table(providers.iter().map(|&name| [name.into()])).bind(public_url);
+        let take = take
+            .and(" AND name = ?", name)
+            .then(" ORDER BY care_at LIMIT 1 {skip_locked}) RETURNING provider, name");
+        let rows = self.operate(Purpose::Write, take).await?;
         Ok(read_all(&rows, |row| Ok((row.text("provider")?.into(), row.text("name")?.into())))?
             .pop())
     }

@@ -116,7 +116,8 @@ CREATE TABLE webhook_sources (
     care_at       BIGINT,
     lease_token   BIGINT NOT NULL DEFAULT 0,
     lease_ends_at BIGINT NOT NULL DEFAULT 0,
-    PRIMARY KEY (provider, name)
+    -- The name is first, so that no plan finds what is due by reading all of a provider's sources.
+    PRIMARY KEY (name, provider)
 );
 CREATE INDEX webhook_sources_account ON webhook_sources (account, provider);
 CREATE INDEX webhook_sources_revision ON webhook_sources (revision);
