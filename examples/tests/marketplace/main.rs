@@ -254,6 +254,17 @@ async fn variables_choose_a_sandbox_and_an_endpoint_made_by_hand() {
 }
 
 #[tokio::test]
+async fn a_secrets_variable_does_not_give_a_receivers_account_a_second_name() {
+    let (site, secret) = (Site::on_sqlite().await, testkit::novex::SECRET);
+    let receiver = novex::Receiver::new(novex::Verifier::new(secret).unwrap(), &site.inbox);
+    let delivery = charge_paid().signed(secret);
+    let receiver = receiver.with_source("main");
+    assert_eq!(receiver.receive(&delivery.headers, delivery.body.as_bytes()).await.status(), 200);
+    let said = refusal(site.command().env("NOVEX_WEBHOOK_SECRET", secret)).await;
+    assert!(said.contains("\"main\"") && said.contains("_WEBHOOK_SECRET"), "{said}");
+}
+
+#[tokio::test]
 async fn the_demonstration_leaves_a_database_to_look_into() {
     let folder = tempfile::tempdir().unwrap();
     let output = marketplace().env("TMPDIR", folder.path()).output().await.unwrap();

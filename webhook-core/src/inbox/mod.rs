@@ -38,7 +38,7 @@ pub(crate) use self::{
 #[cfg(feature = "__client")]
 pub(crate) use self::{
     source::{OurEndpoint, SECRETS_FRESH_FOR, SealedSecret, Trouble},
-    store::Installation,
+    store::{Installation, Namesake},
 };
 pub use activity::{Activity, Period};
 pub(crate) use arrival::Arrival;

@@ -148,8 +148,8 @@ impl WebhooksBuilder {
         Self { clock, ..self }
     }
 
-    /// Checks the public URL and the key against the database, and loads the secrets. It calls no
-    /// provider.
+    /// Checks the public URL, the key and the manual sources against the database, and loads the
+    /// secrets. It calls no provider.
     pub async fn build(self) -> Result<Webhooks, WebhooksError> {
         if self.clients.is_empty() {
             return Err(self.no_provider());
@@ -181,7 +181,7 @@ impl WebhooksBuilder {
             .filter(|source| source.phase == Phase::Manual)
             .for_each(|source| directory.add_manual(source));
         directory.sync().await??;
-        Ok(Webhooks(Arc::new(Shared {
+        let webhooks = Webhooks(Arc::new(Shared {
             catch_up: CatchUp::new(&inbox).with_clock(clock.clone()),
             _syncing: AbortOnDropHandle::new(tokio::spawn(Arc::clone(&directory).keep_in_sync())),
             inbox,
@@ -195,7 +195,9 @@ impl WebhooksBuilder {
             retention,
             stopping: CancellationToken::new(),
             requests: TaskTracker::new(),
-        })))
+        }));
+        webhooks.check_manual_sources().await?;
+        Ok(webhooks)
     }
 
     fn no_provider(&self) -> WebhooksError {

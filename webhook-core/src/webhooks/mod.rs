@@ -5,6 +5,7 @@ mod chores;
 mod directory;
 mod environment;
 mod error;
+mod naming;
 mod run;
 mod service;
 mod sources;

@@ -14,7 +14,7 @@ use crate::{
     inbox::{InboxError, OurEndpoint, Phase, Record, SourceName, SourceRow},
     receiver::Receiver,
     signature::Verifier,
-    source::{AnyAccount, random_bytes},
+    source::AnyAccount,
 };
 
 /// How long adding a source waits for another instance that is making its endpoint.
@@ -35,7 +35,7 @@ pub struct Source<P> {
 pub(super) struct Wanted {
     pub(super) provider: &'static str,
     pub(super) name: String,
-    account: Option<String>,
+    pub(super) account: Option<String>,
     pub(super) phase: Phase,
     /// Whether the application did not name it, but only gave a client or set a secret's variable.
     pub(super) is_implied: bool,
@@ -127,7 +127,7 @@ impl Webhooks {
             }
             None => None,
         };
-        self.put(&wanted, row.clone(), adopted).await?;
+        self.put(&wanted, &row, adopted).await?;
         self.care_now(&row).await?;
         Ok(())
     }
@@ -193,36 +193,6 @@ impl Webhooks {
         Ok(self.care_now(&row).await?)
     }
 
-    /// Writes down the sources that the builder's clients and verifiers stand for.
-    pub(super) async fn put_own_sources(&self) -> Result<(), WebhooksError> {
-        for wanted in &self.0.own_sources {
-            let row = self.new_row(wanted)?;
-            self.refuse_second_name(wanted, &row).await?;
-            self.put(wanted, row, None).await?;
-        }
-        Ok(())
-    }
-
-    /// An account that a `Receiver` served under another name would have its payments fulfilled
-    /// under both, so the application must say whether this is that account.
-    async fn refuse_second_name(
-        &self,
-        wanted: &Wanted,
-        row: &SourceRow,
-    ) -> Result<(), WebhooksError> {
-        if wanted.is_implied
-            && let Some(existing) = self.0.inbox.store().predecessor_of(row).await?
-        {
-            return Err(WebhooksError::SourceConflict {
-                provider: row.provider.clone(),
-                existing,
-                why: "it has events, and may be the account that would now be named after the provider. Before `run`, \
-                    give `add_source` or `manual_source` that name if it is, and the provider's name if it is not",
-            });
-        }
-        Ok(())
-    }
-
     pub(super) async fn client(
         &self,
         provider: &str,
@@ -243,54 +213,6 @@ impl Webhooks {
             }
             None => Err(no_client(provider)),
         }
-    }
-
-    fn new_row(&self, wanted: &Wanted) -> Result<SourceRow, WebhooksError> {
-        let clients = self.0.clients.get(wanted.provider);
-        let of_client = clients.ok_or_else(|| no_client(wanted.provider))?.account.clone();
-        // An endpoint that is made by hand needs no account, and must not be taken for another's.
-        let unknown = (wanted.phase == Phase::Manual).then(|| format!("(that of {})", wanted.name));
-        let account = wanted.account.clone().or(of_client).or(unknown);
-        let Some(account) = account.filter(|_| wanted.account.as_deref() != Some("")) else {
-            return Err(WebhooksError::Config(format!(
-                "the {} source needs an account: call `Source::account`",
-                wanted.provider
-            )));
-        };
-        let is_storable = |text: &str| self.0.inbox.store().storable(text) == text;
-        if wanted.name.is_empty() || !is_storable(&wanted.name) || !is_storable(&account) {
-            return Err(WebhooksError::Config(
-                "a source needs a name, and it and its account must be at most 512 bytes of text"
-                    .into(),
-            ));
-        }
-        let record = Record {
-            token: const_hex::encode(random_bytes::<8>()),
-            phase: wanted.phase,
-            asked_at: self.0.clock.now().as_millisecond(),
-            ..Record::default()
-        };
-        Ok(SourceRow {
-            provider: wanted.provider.into(),
-            name: wanted.name.clone(),
-            account,
-            revision: 0,
-            record,
-        })
-    }
-
-    async fn put(
-        &self,
-        wanted: &Wanted,
-        new: SourceRow,
-        adopted: Option<OurEndpoint>,
-    ) -> Result<(), WebhooksError> {
-        let identity = [wanted.provider, &wanted.name, &new.account.clone()];
-        self.0
-            .inbox
-            .store()
-            .put_source(identity, |existing| reconcile(wanted, new, adopted, existing))
-            .await
     }
 
     /// Cares for the source here, or waits a while for the instance that already does.
@@ -316,65 +238,10 @@ impl Webhooks {
     }
 }
 
-fn no_client(provider: &str) -> client::Error {
+pub(super) fn no_client(provider: &str) -> client::Error {
     let advice = "set its variables, or give the builder one with `provider` or `clients`";
     client::Error::new(
         ErrorKind::Config,
         format!("no {provider} client serves this account: {advice}"),
     )
-}
-
-/// The rows to save so that `new` exists, given those that have its name or its account.
-fn reconcile(
-    wanted: &Wanted,
-    new: SourceRow,
-    adopted: Option<OurEndpoint>,
-    existing: Vec<SourceRow>,
-) -> Result<Vec<SourceRow>, WebhooksError> {
-    let conflict = |row: &SourceRow, why| {
-        Err(WebhooksError::SourceConflict {
-            provider: row.provider.clone(),
-            existing: row.name.clone(),
-            why,
-        })
-    };
-    let (same, others): (Vec<_>, Vec<_>) =
-        existing.into_iter().partition(|row| row.name == new.name);
-    let gives_way = wanted.is_implied && wanted.phase == Phase::Managed;
-    match others.first() {
-        _ if gives_way && others.iter().any(|row| row.record.phase != Phase::Removed) => {
-            return Ok(Vec::new());
-        }
-        Some(row) => {
-            return conflict(
-                row,
-                "it has the same account, whose payments would be fulfilled twice. Use its name",
-            );
-        }
-        None => {}
-    }
-    let before = same.into_iter().next();
-    let mut row = before.clone().unwrap_or_else(|| new.clone());
-    if row.record.endpoints.is_empty() && row.record.adopted.is_empty() {
-        if row.record.phase != new.record.phase {
-            row.record.asked_at = new.record.asked_at;
-        }
-        (row.account, row.record.phase) = (new.account, new.record.phase);
-    } else if wanted.phase == Phase::Managed {
-        if row.account != new.account {
-            return conflict(
-                &row,
-                "it has this name, and another account. Remove it, or choose another name",
-            );
-        }
-        row.record.phase = Phase::Managed;
-    }
-    if let Some(endpoint) = adopted {
-        let adoption = (endpoint.id.clone().unwrap_or_default(), endpoint.url.clone());
-        if !row.record.adopted.contains(&adoption) {
-            row.record.adopted.push(adoption);
-            row.record.endpoints.insert(0, endpoint);
-        }
-    }
-    Ok(Vec::from_iter(Some(row).filter(|row| before.as_ref() != Some(row))))
 }

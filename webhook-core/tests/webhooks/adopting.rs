@@ -14,7 +14,7 @@ use webhook_core::{
 
 use crate::{
     moving::{NEW_URL, moved},
-    shop::{KEY, MINUTE, Served, Shop, URL, assert_delivered, fulfilling, post, round},
+    shop::{KEY, MINUTE, Served, Shop, URL, assert_delivered, post, round},
     support::{Db, accepted},
 };
 
@@ -25,7 +25,6 @@ on_both!(
     a_replacement_takes_the_adopted_endpoints_events,
     adopting_is_refused_beside_an_endpoint_for_other_events,
     an_endpoint_that_takes_no_payments_is_not_adopted,
-    a_receivers_account_does_not_get_a_second_name_unasked,
     adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment,
     what_cannot_be_adopted_is_refused,
     a_manual_sources_endpoint_is_left_alone,
@@ -142,24 +141,6 @@ async fn an_endpoint_that_takes_no_payments_is_not_adopted(db: Db) {
     refuse(Shop::<Fluxis>::on(&db).await, fluxis::Events::Refund).await;
     refuse(Shop::<Novex>::on(&db).await, novex::Events::Withdrawal).await;
     assert_eq!(db.inbox.sources().await.unwrap(), []);
-}
-
-async fn a_receivers_account_does_not_get_a_second_name_unasked(db: Db) {
-    async fn start<P: Served>(shop: Shop<'_, P>, name: &str) {
-        shop.db.deliver_from("main", &Fixture::<P>::paid()).await;
-        let webhooks = shop.instance().await;
-        let started = webhooks.run_once(&fulfilling(webhooks.inbox()), MINUTE).await;
-        assert!(
-            matches!(started, Err(WebhooksError::SourceConflict { existing, .. }) if existing == "main")
-        );
-        assert_eq!(shop.mock.endpoints(), []);
-
-        webhooks.add_source(Source::<P>::new(name)).await.unwrap();
-        round(&webhooks).await;
-        assert!(shop.endpoint().is_active);
-    }
-    start(Shop::<Novex>::on(&db).await, "main").await;
-    start(Shop::<Nexiuz>::on(&db).await, "nexiuz").await;
 }
 
 async fn adopting_ends_the_trust_in_a_secret_that_is_still_in_the_environment(db: Db) {

@@ -13,6 +13,7 @@ mod care;
 mod faults;
 mod health;
 mod moving;
+mod naming;
 mod restoring;
 mod rotation;
 mod running;

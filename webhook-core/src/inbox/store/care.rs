@@ -10,10 +10,7 @@ use super::{
     sql::{Query, Row, milliseconds, read_all},
     transaction::{PROMPT, Transaction},
 };
-use crate::inbox::{
-    InboxError,
-    source::{Phase, SourceRow},
-};
+use crate::inbox::{InboxError, source::SourceRow};
 
 /// Whose database this is.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +18,12 @@ pub(crate) struct Installation {
     pub(crate) public_url: String,
     /// Something sealed, by which a wrong key is known before there are secrets.
     pub(crate) key_check: Option<String>,
+}
+
+/// A stored source that has the name or the account of one that is being added.
+pub(crate) struct Namesake {
+    pub(crate) row: SourceRow,
+    pub(crate) has_events: bool,
 }
 
 impl Store {
@@ -32,12 +35,11 @@ impl Store {
         Ok(read_all(&self.operate(Purpose::Read, named(provider, name)).await?, read_source)?.pop())
     }
 
-    /// Saves the rows that `decide` makes of the sources that have this name or this account. One
-    /// that was removed under another name counts only if it has events.
+    /// Saves the row that `decide` makes, if any, of the sources that have this name or this account.
     pub(crate) async fn put_source<E: From<InboxError>>(
         &self,
         [provider, name, account]: [&str; 3],
-        decide: impl FnOnce(Vec<SourceRow>) -> Result<Vec<SourceRow>, E>,
+        decide: impl FnOnce(Vec<Namesake>) -> Result<Option<SourceRow>, E>,
     ) -> Result<(), E> {
         const EVENTS: &str =
             "SELECT 1 FROM {webhook_inbox_totals} WHERE source = ? AND provider = ?";
@@ -47,16 +49,14 @@ impl Store {
             "{SOURCE} WHERE provider = ? AND name = ? UNION {SOURCE} WHERE provider = ? AND account = ?"
         );
         let rivals = Query::new(rivals).bind(provider).bind(name).bind(provider).bind(account);
-        let mut counted = Vec::new();
-        for rival in read_all(&transaction.fetch(rivals).await?, read_source)? {
-            let events = Query::new(EVENTS).bind(rival.name.as_str()).bind(provider);
-            let is_gone = rival.record.phase == Phase::Removed && rival.name != name;
-            if !is_gone || !transaction.fetch(events).await?.is_empty() {
-                counted.push(rival);
-            }
+        let mut existing = Vec::new();
+        for row in read_all(&transaction.fetch(rivals).await?, read_source)? {
+            let events = Query::new(EVENTS).bind(row.name.as_str()).bind(provider);
+            let has_events = !transaction.fetch(events).await?.is_empty();
+            existing.push(Namesake { row, has_events });
         }
-        let decided = decide(counted);
-        for row in decided.iter().flatten() {
+        let decided = decide(existing);
+        if let Ok(Some(row)) = &decided {
             save(&mut transaction, &SourceRow { revision, ..row.clone() }).await?;
         }
         transaction.commit().await?;

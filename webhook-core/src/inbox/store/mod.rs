@@ -43,7 +43,7 @@ use std::{
 
 #[cfg(feature = "__client")]
 pub(crate) use self::{
-    care::Installation,
+    care::{Installation, Namesake},
     due_lookups::{DueLookup, Looked},
 };
 pub(super) use claim::{Candidate, Claim, Lane, Override, Plan};
