@@ -104,7 +104,25 @@ impl Inbox {
     ///
     /// It is stored, and holds for every process. If it is new, a worker reads the stored events
     /// again by it before it handles more, so that payments are still known under their new ids.
+    ///
+    /// Another path for the id is refused once the application knows a payment by the old one.
     pub async fn set_layout(&self, layout: Layout) -> Result<(), InboxError> {
+        let store = &self.0.store;
+        store.read_layouts().await?;
+        if layout.moves_id(store.known_layout(layout.provider).as_deref())
+            && store.has_ids_in_use(layout.provider).await?
+        {
+            return Err(InboxError::Unsupported(
+                "the layout moves the id, and payments were fulfilled, watched or reported by the old one: \
+                keep its path, or call `force_layout` if those ids were wrong",
+            ));
+        }
+        self.force_layout(layout).await
+    }
+
+    /// As [`set_layout`](Self::set_layout), for when the old ids were wrong. Watches, reports and
+    /// idempotency keys do not follow a payment to its new id, so **it may be fulfilled again**.
+    pub async fn force_layout(&self, layout: Layout) -> Result<(), InboxError> {
         self.0.store.set_layout(layout.provider, &layout.paths()).await
     }
 

@@ -79,7 +79,7 @@ stored_enum! {
         TestEvent = "test_event",
         /// Held: it has no id, and an earlier event has the same body.
         PossibleDuplicate = "possible_duplicate",
-        /// Held: the worker acts only on watched payments, or another is watched with its reference.
+        /// Held: the worker acts only on watched payments, or another watch casts doubt on it.
         /// Watching its payment releases it.
         Unwatched = "unwatched",
         /// Held: a secret verified it after that secret had leaked.

@@ -12,6 +12,8 @@ pub struct Layout {
     pub(crate) provider: &'static str,
     event_type: Option<&'static str>,
     id: Option<&'static str>,
+    /// The path that the provider's crate gave, before any user's.
+    first_id: Option<&'static str>,
     reference: Option<&'static str>,
     amount: Option<&'static str>,
     locator: Option<&'static str>,
@@ -45,12 +47,21 @@ pub struct Particulars {
 impl Layout {
     /// For provider crates: a layout with no paths yet.
     pub const fn of(provider: &'static str) -> Self {
-        Self { provider, event_type: None, id: None, reference: None, amount: None, locator: None }
+        Self {
+            provider,
+            event_type: None,
+            id: None,
+            first_id: None,
+            reference: None,
+            amount: None,
+            locator: None,
+        }
     }
 
     /// Sets where the payment's id is.
     pub const fn id(self, path: &'static str) -> Self {
-        Self { id: Some(path), ..self }
+        let first_id = if self.first_id.is_none() { Some(path) } else { self.first_id };
+        Self { id: Some(path), first_id, ..self }
     }
 
     /// Sets where your own reference is.
@@ -88,6 +99,12 @@ impl Layout {
     pub(crate) fn read_by(&self, paths: Option<&Paths>, body: &[u8]) -> Particulars {
         let Some(Paths { id, reference, amount }) = paths else { return self.read(body) };
         self.read_at([id, reference, amount].map(Option::as_deref), body)
+    }
+
+    /// Whether its id is elsewhere than in the user's `paths`, or in the provider's if there are none.
+    #[cfg(feature = "__inbox")]
+    pub(crate) fn moves_id(&self, paths: Option<&Paths>) -> bool {
+        self.id != paths.map_or(self.first_id, |paths| paths.id.as_deref())
     }
 
     #[cfg(feature = "__inbox")]

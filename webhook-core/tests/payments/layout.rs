@@ -22,6 +22,9 @@ on_all!(
     a_layout_holds_for_every_instance,
     payments_that_were_handled_are_known_under_a_new_layout,
     a_new_layout_waits_for_the_handlers_that_run_under_the_old,
+    an_id_that_the_application_knows_is_not_moved,
+    an_id_that_paid_for_nothing_may_move_to_its_watch,
+    an_event_that_lacks_the_new_path_keeps_its_id,
 );
 
 fn odd_pix() -> Fixture {
@@ -30,9 +33,13 @@ fn odd_pix() -> Fixture {
     pix_settled().set("data.object", object)
 }
 
-async fn set_layout(db: &Db) {
+fn layout() -> nexiuz::event::Layout {
     let layout = nexiuz::layout().id("data.object.txid").amount("data.object.value");
-    db.inbox.set_layout(layout.reference("data.object.meta.order")).await.unwrap();
+    layout.reference("data.object.meta.order")
+}
+
+async fn set_layout(db: &Db) {
+    db.inbox.set_layout(layout()).await.unwrap();
 }
 
 async fn the_user_says_where_the_particulars_are(db: Db) {
@@ -99,6 +106,7 @@ async fn payments_that_were_handled_are_known_under_a_new_layout(db: Db) {
     db.deliver(&odd_pix().set("data.object.id", "old_id")).await;
     assert_eq!(db.changes("old_id").await, ["paid"]);
 
+    db.inbox.force_layout(layout()).await.unwrap();
     set_layout(&db).await;
     for id in ["had_no_id", "77", "new"] {
         db.inbox.report(Report::new(id, Fact::Paid)).await.unwrap();
@@ -129,4 +137,43 @@ async fn a_new_layout_waits_for_the_handlers_that_run_under_the_old(db: Db) {
     };
     worker.run_until(deploy).await.unwrap();
     assert_eq!(db.effects().await.len(), 1);
+}
+
+async fn an_id_that_the_application_knows_is_not_moved(db: Db) {
+    let assert_refused = async || {
+        let refused = db.inbox.set_layout(layout()).await;
+        assert!(refused.is_err_and(|error| error.to_string().contains("force_layout")));
+    };
+    db.deliver(&odd_pix().set("data.object.id", "old_id")).await;
+    db.inbox.watch(nexiuz::watch("old_id")).await.unwrap();
+    assert_refused().await;
+
+    db.run("DELETE FROM webhook_payments").await;
+    db.inbox.report(Report::new("old_id", Fact::Reversed)).await.unwrap();
+    assert_refused().await;
+
+    db.run("DELETE FROM webhook_inbox WHERE origin = 'reported'").await;
+    assert_eq!(db.changes("old_id").await, ["paid"]);
+    assert_refused().await;
+    db.inbox.set_layout(nexiuz::layout().reference("data.object.meta.order")).await.unwrap();
+    assert_refused().await;
+}
+
+async fn an_id_that_paid_for_nothing_may_move_to_its_watch(db: Db) {
+    db.deliver(&testkit::nexiuz::pix_expired().resource("unpaid")).await;
+    assert_eq!(db.changes("unpaid").await, ["cancelled"]);
+    db.inbox.watch(nexiuz::watch("77")).await.unwrap();
+    db.deliver(&odd_pix().set("data.object.id", "old_id")).await;
+    shop(&db.inbox).only_watched().run_until_idle().await.unwrap();
+    assert_eq!(db.states().await, [State::Done, State::Held]);
+    set_layout(&db).await;
+    assert_eq!(db.changes("77").await, ["paid"]);
+}
+
+async fn an_event_that_lacks_the_new_path_keeps_its_id(db: Db) {
+    db.deliver(&pix_settled().resource("77")).await;
+    db.worker().handle(async |_: Job| Ok(())).run_until_idle().await.unwrap();
+    set_layout(&db).await;
+    db.deliver(&odd_pix()).await;
+    assert_eq!(db.changes("77").await, NOTHING);
 }

@@ -25,6 +25,9 @@ on_all!(
     a_webhook_waits_for_its_watch_where_payments_are_watched,
     a_payment_that_is_never_watched_is_handled_after_the_wait,
     a_test_delivery_does_not_pay_for_a_watched_order,
+    no_other_payment_pays_for_a_watched_order,
+    an_expired_watch_still_counts,
+    a_watch_that_lacks_its_source_holds_the_payment,
     only_watched_holds_a_test_delivery_and_what_is_not_watched_yet,
     only_watched_hears_of_the_refund_of_an_older_payment,
     a_watch_that_cannot_be_kept_is_refused,
@@ -187,6 +190,39 @@ async fn a_test_delivery_does_not_pay_for_a_watched_order(db: Db) {
     db.inbox.watch(watch("second")).await.unwrap();
     assert_eq!(db.changes("second").await, ["paid"]);
     assert_eq!(db.changes("sample").await, NOTHING);
+}
+
+async fn no_other_payment_pays_for_a_watched_order(db: Db) {
+    let (mock, catch_up) = db.provider::<novex::Novex>().await;
+    db.inbox.watch(dear("ours").reference("order-1")).await.unwrap();
+    db.deliver(&charge("refused", "retried", 0).reference("order-1")).await;
+    db.deliver(&charge("paid", "retried", 1).reference("order-1")).await;
+    mock.deliver_into(axum::Router::new());
+    mock.emit(charge("paid", "looked_up", 0).reference("order-1")).await;
+    mock.settle().await;
+    assert_eq!(catch_up.run_once().await.found.len(), 1);
+    shop(&db.inbox).run_until_settled().await.unwrap();
+    assert_eq!(db.states().await, [State::Done, State::Held, State::Held]);
+}
+
+async fn an_expired_watch_still_counts(db: Db) {
+    db.inbox.watch(dear("ours").reference("order-1")).await.unwrap();
+    db.run("UPDATE webhook_payments SET expires_at = 1").await;
+    db.deliver(&charge("paid", "theirs", 0).reference("order-1")).await;
+    db.deliver(&charge("paid", "next", 0)).await;
+    shop(&db.inbox).run_until_idle().await.unwrap();
+    assert_eq!(db.states().await, [State::Waiting; 2]);
+    shop(&db.inbox).run_until_settled().await.unwrap();
+    assert_eq!(db.states().await, [State::Held, State::Done]);
+}
+
+async fn a_watch_that_lacks_its_source_holds_the_payment(db: Db) {
+    db.inbox.watch(dear("ch")).await.unwrap();
+    db.deliver_from("main", &charge("paid", "ch", 0)).await;
+    shop(&db.inbox).run_until_settled().await.unwrap();
+    assert!(db.entry().await.last_error.is_some_and(|why| why.contains("`.source(name)`")));
+    db.inbox.watch(dear("ch").source("main")).await.unwrap();
+    assert_eq!(db.changes("ch").await, ["underpaid"]);
 }
 
 async fn only_watched_holds_a_test_delivery_and_what_is_not_watched_yet(db: Db) {

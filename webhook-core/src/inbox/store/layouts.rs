@@ -41,6 +41,22 @@ impl Store {
         Ok(layouts)
     }
 
+    /// Whether a payment was fulfilled, watched or reported by an id that was read from an event.
+    /// It may read the whole table.
+    pub(in crate::inbox) async fn has_ids_in_use(
+        &self,
+        provider: &str,
+    ) -> Result<bool, InboxError> {
+        const IN_USE: &str = "
+            SELECT 1 FROM {webhook_inbox} AS e WHERE provider = ? AND origin <> 'reported' AND (change = 'paid'
+                OR resource IN (SELECT resource FROM {webhook_inbox} WHERE provider = ? AND origin = 'reported')
+                OR (SELECT watched_at FROM {webhook_payments} AS p
+                    WHERE p.resource = e.resource AND p.source = e.source AND p.provider = e.provider) IS NOT NULL)
+            LIMIT 1";
+        let query = Query::new(IN_USE).bind(provider).bind(provider);
+        Ok(!self.operate(Purpose::Read, query).await?.is_empty())
+    }
+
     /// If it is new, none of the provider's events runs until all have been labelled by it.
     pub(in crate::inbox) async fn set_layout(
         &self,
@@ -74,6 +90,10 @@ impl Store {
             WITH labelled (of_id, new_resource, new_reference) AS (?)
             UPDATE {webhook_inbox} SET resource = new_resource, reference = new_reference
             FROM labelled WHERE id = of_id AND state <> 'running'";
+        // An event may have been held for want of a watch that it has under its new id.
+        const GREET: &str = "
+            UPDATE {webhook_payments} SET is_newly_watched = 1
+            WHERE resource IN (?) AND provider = ? AND watched_at IS NOT NULL";
 
         let (Some(after), provider) = (layout.relabelled_to, &*layout.provider) else {
             return Ok(false);
@@ -88,6 +108,8 @@ impl Store {
             let (id, old) = (row.int("id")?, Labels::read(row)?);
             let body = named(row, "origin", Origin::named)?.zip(row.bytes("body")?);
             let new = body.and_then(|(origin, body)| label(origin, body));
+            let new =
+                new.map(|new| Labels { resource: new.resource.or(old.resource.clone()), ..new });
             Ok(new.filter(|new| *new != old).map(|new| (id, new)))
         })?;
         let last = rows.get(BATCH_ROWS - 1).map(|row| row.int("id")).transpose()?;
@@ -102,6 +124,10 @@ impl Store {
                 [(*id).into(), new.resource.as_deref().into(), new.reference.as_deref().into()]
             });
             transaction.fetch(Query::new(RELABEL).table(rows)).await?;
+            let ids = changed.iter().flatten().filter_map(|(_, new)| new.resource.as_deref());
+            transaction
+                .fetch(Query::new(GREET).table(ids.map(|id| [id.into()])).bind(provider))
+                .await?;
         }
         transaction.commit().await.map(|()| true)
     }

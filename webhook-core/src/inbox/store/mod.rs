@@ -62,7 +62,7 @@ pub(super) use stories::{Bodies, Hit};
 use tokio::sync::Semaphore;
 pub(super) use transaction::BRIEF;
 pub(super) use upkeep::SweepCursor;
-pub(super) use watches::{NewWatch, Watching};
+pub(super) use watches::{NewWatch, Rival, Watching};
 
 use self::{
     driver::{Driver, Session},

@@ -37,23 +37,29 @@ pub(in crate::inbox) enum Watching {
     /// Its source's payments are watched with a reference or an amount, and this one is not yet.
     Expected {
         event_age: Duration,
-        /// Whether another payment is watched with the reference that the event has.
-        has_rival: bool,
+        rival: Option<Rival>,
     },
     NotExpected,
 }
 
+/// A watch that casts doubt on a payment which has none.
+#[derive(Clone, Copy)]
+pub(in crate::inbox) enum Rival {
+    /// Another payment's, with the reference that the event has.
+    SameReference,
+    /// One for the same id that names no source, while the event's source has a name.
+    NoSource,
+}
+
 /// The columns of the event `e` and its payment `p` for [`Watching::read`].
 pub(super) const WATCHING: &str = "
-    p.watched_at, p.reference AS watched_reference, p.amount AS amount_due,
-    CASE WHEN p.watched_at IS NULL THEN (
-        SELECT {now} - e.received_at FROM {webhook_payments} AS w
-        WHERE w.source = e.source AND w.provider = e.provider AND w.has_terms = 1 AND w.expires_at > {now}
-        LIMIT 1) END AS unwatched_for,
-    CASE WHEN p.watched_at IS NULL THEN (
-        SELECT w.watched_at FROM {webhook_payments} AS w
-        WHERE w.reference = e.reference AND w.source = e.source AND w.provider = e.provider
-            AND w.expires_at > {now} LIMIT 1) END AS rival";
+    p.watched_at, p.reference AS watched_reference, p.amount AS amount_due, {now} - e.received_at AS age,
+    (SELECT has_terms FROM {webhook_payments} AS w WHERE p.watched_at IS NULL
+        AND w.source = e.source AND w.provider = e.provider AND w.has_terms = 1 LIMIT 1) AS others_are_watched,
+    (SELECT has_terms FROM {webhook_payments} AS w WHERE p.watched_at IS NULL
+        AND w.reference = e.reference AND w.source = e.source AND w.provider = e.provider LIMIT 1) AS same_reference,
+    (SELECT has_terms FROM {webhook_payments} AS w WHERE p.watched_at IS NULL
+        AND w.resource = e.resource AND w.source = e.provider AND w.provider = e.provider) AS no_source";
 
 impl Watching {
     pub(in crate::inbox) fn watch(&self) -> Option<&Watched> {
@@ -68,11 +74,15 @@ impl Watching {
                 amount: amount.map_err(|_| unexpected("amount"))?,
             }));
         }
-        let Some(age) = row.optional_int("unwatched_for")? else { return Ok(Self::NotExpected) };
-        Ok(Self::Expected {
-            event_age: Duration::from_millis(age.max(0).unsigned_abs()),
-            has_rival: row.optional_int("rival")?.is_some(),
-        })
+        let has = |column| row.optional_int(column).map(|found| found == Some(1));
+        let rival = match (has("no_source")?, has("same_reference")?) {
+            (true, _) => Some(Rival::NoSource),
+            (_, true) => Some(Rival::SameReference),
+            _ if has("others_are_watched")? => None,
+            _ => return Ok(Self::NotExpected),
+        };
+        let event_age = Duration::from_millis(row.int("age")?.max(0).unsigned_abs());
+        Ok(Self::Expected { event_age, rival })
     }
 }
 

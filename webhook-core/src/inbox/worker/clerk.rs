@@ -137,6 +137,7 @@ impl Clerk {
         }
         if has_labelled {
             self.layouts = store.read_layouts().await?;
+            self.greet_at = Instant::now();
         }
         Ok(has_labelled)
     }

@@ -8,9 +8,9 @@ use crate::{
         Origin, Reason,
         feed::{Reader, Reading},
         history::History,
-        store::{Claim, Mark, Override, Watching},
+        store::{Claim, Mark, Override, Rival, Watching},
     },
-    payment::{Change, Fact, Standing},
+    payment::{Change, Fact},
 };
 
 /// How long an event waits for a watch that its source's other payments have.
@@ -23,7 +23,9 @@ const LEAKED: &str =
     "it came after its secret had leaked: release it only if the provider shows it too";
 const UNWATCHED: &str =
     "the worker acts only on watched payments: watch this one, or release the event";
-const HAS_RIVAL: &str = "another payment is watched with its reference, so it may be a test delivery: \
+const NO_SOURCE: &str =
+    "its watch names no source: watch it again with `.source(name)`, or release the event";
+const SAME_REFERENCE: &str = "another payment is watched with its reference, so it may be a test delivery: \
     watch this one too, or release the event";
 
 pub(super) struct Triage {
@@ -63,7 +65,7 @@ pub(super) fn triage(
         && let Some(mut fact) = stage.fact()
     {
         // A payment that was fulfilled before watching began must still be heard of.
-        if standing == Standing::default() && claim.overridden == Override::None {
+        if !standing.has(Change::Paid) && claim.overridden == Override::None {
             require_watch(worker, claim, fact)?;
         }
         if worker.on_payment.is_some() {
@@ -108,21 +110,24 @@ pub(super) fn triage(
     }
 }
 
-/// Fails if a payment's first fact may not be acted on while the payment is not watched.
+/// Fails if a fact of a payment that is not yet fulfilled may not be acted on without a watch.
 fn require_watch(worker: &Worker, claim: &Claim, fact: Fact) -> Result<(), AttemptResult> {
     let hold = |detail: &str| Err(AttemptResult::SetAside(Reason::Unwatched, detail.into()));
     match claim.watching {
         Watching::Watched(_) => Ok(()),
         _ if worker.settings.only_watched => hold(UNWATCHED),
-        Watching::Expected { event_age, has_rival }
-            if worker.on_payment.is_some() && claim.origin == Origin::Webhook =>
+        Watching::Expected { event_age, rival }
+            if worker.on_payment.is_some() && claim.origin != Origin::Reported =>
         {
             // Being made due, as by `run_until_settled`, ends the wait too.
             let has_waited = event_age >= WATCH_WAIT || (claim.lane.is_retry && !claim.is_early);
-            match (has_waited, has_rival && fact == Fact::Paid) {
-                (false, _) => Err(AttemptResult::AwaitsWatch(WATCH_WAIT - event_age)),
-                (true, true) => hold(HAS_RIVAL),
-                (true, false) => Ok(()),
+            if claim.origin == Origin::Webhook && !has_waited {
+                return Err(AttemptResult::AwaitsWatch(WATCH_WAIT - event_age));
+            }
+            match rival.filter(|_| fact == Fact::Paid) {
+                Some(Rival::SameReference) => hold(SAME_REFERENCE),
+                Some(Rival::NoSource) => hold(NO_SOURCE),
+                None => Ok(()),
             }
         }
         _ => Ok(()),
