@@ -1,9 +1,6 @@
 //! The console's commands and pages, on an inbox of the usual size and on one ten times as large.
 
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use novex::Inbox;
@@ -16,8 +13,9 @@ use crate::{
     database::{Connection, Database, Engine},
     events::paid_charges,
     fill::{self, State},
-    measure::median,
-    migration, table,
+    measure::typical,
+    migration,
+    table::{self, Times},
 };
 
 const SIZES: [usize; 2] = [100_000, 1_000_000];
@@ -26,16 +24,13 @@ const RUNS: usize = 5;
 const LIMIT: Duration = Duration::from_millis(200);
 
 pub async fn run(engine: Engine) -> Result<()> {
-    let (small, large) = (time_all(engine, SIZES[0]).await?, time_all(engine, SIZES[1]).await?);
-    for ((name, small), (_, large)) in small.into_iter().zip(large) {
-        let work = format!("{engine:?}, {name}");
-        table::growth(&work, large, "a tenth of the rows", small, LIMIT);
-    }
+    let times = [time_all(engine, SIZES[0]).await?, time_all(engine, SIZES[1]).await?];
+    table::tenfold(engine, times, "rows", Some(LIMIT));
     Ok(())
 }
 
 /// One event in 20 is dead.
-async fn time_all(engine: Engine, rows: usize) -> Result<Vec<(&'static str, f64)>> {
+async fn time_all(engine: Engine, rows: usize) -> Result<Times> {
     const FAIL: &str = "UPDATE webhook_inbox
         SET state = 'dead', reason = 'failed', last_error = 'no stock for ' || reference WHERE state = 'new'";
     let (database, dead) =
@@ -54,7 +49,7 @@ async fn time_all(engine: Engine, rows: usize) -> Result<Vec<(&'static str, f64)
     Ok(times)
 }
 
-async fn time_commands(database: &Database, order: &str) -> Result<Vec<(&'static str, f64)>> {
+async fn time_commands(database: &Database, order: &str) -> Result<Times> {
     let mut times = Vec::new();
     for (name, arguments, shown) in [
         ("`status`", &["status"][..], "dead"),
@@ -67,12 +62,12 @@ async fn time_commands(database: &Database, order: &str) -> Result<Vec<(&'static
             let output = console(database)?.args(arguments).output().await?;
             Ok(String::from_utf8([output.stdout, output.stderr].concat())?)
         };
-        times.push((name, typical(run, shown).await?));
+        times.push((name, time_showing(run, shown).await?));
     }
     Ok(times)
 }
 
-async fn time_pages(database: &Database, order: &str) -> Result<Vec<(&'static str, f64)>> {
+async fn time_pages(database: &Database, order: &str) -> Result<Times> {
     let mut server = console(database)?.arg("ui").stdout(Stdio::piped()).spawn()?;
     let mut lines = BufReader::new(server.stdout.take().expect("it is piped")).lines();
     let line = lines.next_line().await?.context("the console did not start")?;
@@ -84,7 +79,7 @@ async fn time_pages(database: &Database, order: &str) -> Result<Vec<(&'static st
         ("the failures page", "failures", "no stock"),
     ] {
         let get = async || Ok(client.get(format!("{url}{path}")).send().await?.text().await?);
-        times.push((name, typical(get, shown).await?));
+        times.push((name, time_showing(get, shown).await?));
     }
     Ok(times)
 }
@@ -96,13 +91,11 @@ fn console(database: &Database) -> Result<Command> {
 }
 
 /// The median time of `work`, whose output must have `shown` in it.
-async fn typical(work: impl AsyncFn() -> Result<String>, shown: &str) -> Result<f64> {
-    let mut times = Vec::new();
-    for _ in 0..RUNS {
-        let started = Instant::now();
+async fn time_showing(work: impl AsyncFn() -> Result<String>, shown: &str) -> Result<f64> {
+    let checked = async |_| {
         let output = work().await?;
-        times.push(started.elapsed().as_secs_f64());
         ensure!(output.contains(shown), "{shown:?} is not in {output}");
-    }
-    Ok(median(times))
+        Ok(())
+    };
+    typical(RUNS, checked).await
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use axum::{
     Router,
     body::Bytes,
@@ -14,7 +14,7 @@ use tower::ServiceExt;
 use webhook_core::{receiver::Verified, signature::Verifier};
 
 use crate::{
-    measure::{median, race_async, seconds},
+    measure::{race_async, typical},
     payload,
     table::{self, Target},
 };
@@ -49,37 +49,37 @@ pub async fn run() -> Result<()> {
         );
     }
 
-    mock::<Nexiuz>().await;
-    mock::<fluxis::Fluxis>().await;
-    mock::<novex::Novex>().await;
+    mock::<Nexiuz>().await?;
+    mock::<fluxis::Fluxis>().await?;
+    mock::<novex::Novex>().await?;
 
     let program = std::env::current_exe()?.with_file_name("webhook-testkit");
-    let sign = async || {
+    let sign = async |_| {
         let output = std::process::Command::new(&program)
             .args(["sign", "novex", "--secret", "whsec_anything"])
             .output();
-        assert!(output.expect("bench/run builds the command line").status.success());
+        ensure!(output.context("bench/run builds the command line")?.status.success());
+        Ok(())
     };
-    table::alone("`webhook-testkit sign`, start to exit", typical(51, sign).await, None);
+    table::alone(
+        "`webhook-testkit sign`, start to exit",
+        Duration::from_secs_f64(typical(51, sign).await?),
+        None,
+    );
     Ok(())
 }
 
-async fn typical(runs: usize, work: impl AsyncFn()) -> Duration {
-    let mut samples = Vec::new();
-    for _ in 0..runs {
-        samples.push(seconds(work()).await);
-    }
-    Duration::from_secs_f64(median(samples))
-}
-
-async fn mock<P: Profile>() {
-    let start = async || drop(Mock::<P>::start().await.client());
+async fn mock<P: Profile>() -> Result<()> {
+    let start = async |_| {
+        Mock::<P>::start().await.client();
+        Ok(())
+    };
     table::alone(
         &format!("Start the {} mock and its client", P::NAME),
-        typical(51, start).await,
+        Duration::from_secs_f64(typical(51, start).await?),
         Some(Duration::from_millis(10)),
     );
-    let deliver = async || {
+    let deliver = async |_| {
         let mock = Mock::<P>::start().await;
         mock.add_endpoint("https://shop.example/", P::SECRET);
         mock.deliver_into(extracting::<P>());
@@ -87,10 +87,12 @@ async fn mock<P: Profile>() {
             mock.emit(Fixture::paid()).await;
         }
         mock.assert_all_delivered();
+        Ok(())
     };
     table::alone(
         &format!("1,000 {} deliveries into a router", P::NAME),
-        typical(5, deliver).await,
+        Duration::from_secs_f64(typical(5, deliver).await?),
         Some(Duration::from_secs(1)),
     );
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! An inbox that has been in use for long: a million finished rows and a backlog, from 200 sources.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use novex::Inbox;
@@ -13,7 +13,7 @@ use crate::{
     events::{Event, paid_charges, settled_pix},
     fill::{self, State},
     load,
-    measure::{ROUNDS, median},
+    measure::{ROUNDS, median, typical},
     migration,
     servers::Server,
     table::{self, Target, Target::Faster},
@@ -76,13 +76,7 @@ async fn time_query(
     name: &str,
     query: impl AsyncFn(usize) -> Result<()>,
 ) -> Result<()> {
-    let mut times = Vec::new();
-    for number in 0..QUERIES {
-        let started = Instant::now();
-        query(number).await?;
-        times.push(started.elapsed().as_secs_f64());
-    }
-    let time = Duration::from_secs_f64(median(times));
+    let time = Duration::from_secs_f64(typical(QUERIES, query).await?);
     table::alone(&format!("{engine:?}, {name} {FULL}"), time, Some(Duration::from_millis(50)));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Times each feature beside its peer or baseline, and prints the ratios. Run it with `bench/run`.
 
 mod acknowledge;
+mod care;
 mod client;
 mod console;
 mod database;
@@ -14,6 +15,7 @@ mod load;
 mod measure;
 mod migration;
 mod payload;
+mod payments;
 mod relay;
 mod sections;
 mod servers;

@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::{Context, Result};
+
 const SLICES: usize = 41;
 const SLICE: Duration = Duration::from_millis(4);
 
@@ -52,6 +54,17 @@ pub async fn seconds(work: impl Future) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// The median seconds of `runs` calls of `work`, which is given each call's number.
+pub async fn typical(runs: usize, work: impl AsyncFn(usize) -> Result<()>) -> Result<f64> {
+    let mut samples = Vec::new();
+    for number in 0..runs {
+        let started = Instant::now();
+        work(number).await?;
+        samples.push(started.elapsed().as_secs_f64());
+    }
+    Ok(median(samples))
+}
+
 /// As [`race`], for two asynchronous rivals that take turns call by call.
 pub async fn race_async<A, B>(
     calls: usize,
@@ -67,8 +80,8 @@ pub async fn race_async<A, B>(
 }
 
 /// The anonymous memory that a process has resident.
-pub fn anonymous_kib(pid: u32) -> anyhow::Result<f64> {
+pub fn anonymous_kib(pid: u32) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
     let kib = status.split_whitespace().skip_while(|word| *word != "RssAnon:").nth(1);
-    Ok(anyhow::Context::context(kib, "no RssAnon")?.parse()?)
+    Ok(kib.context("no RssAnon")?.parse()?)
 }

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    acknowledge, client, console,
+    acknowledge, care, client, console,
     database::Engine::{self, PostgreSQL, SQLite},
     drain, kit, large, latency,
     measure::Mode,
-    sources, table, verify,
+    payments, sources, table, verify,
 };
 
 type Section = (&'static str, Option<Engine>, fn(Mode) -> Result<()>);
@@ -34,6 +34,10 @@ const SECTIONS: &[Section] = &[
     ("backlog-postgres", Some(PostgreSQL), |_| on_all_cores(latency::behind_backlog(PostgreSQL))),
     ("large-sqlite", Some(SQLite), |_| on_all_cores(large::run(SQLite))),
     ("large-postgres", Some(PostgreSQL), |_| on_all_cores(large::run(PostgreSQL))),
+    ("payments-sqlite", Some(SQLite), |_| on_all_cores(payments::run(SQLite))),
+    ("payments-postgres", Some(PostgreSQL), |_| on_all_cores(payments::run(PostgreSQL))),
+    ("care-sqlite", Some(SQLite), |_| on_all_cores(care::run(SQLite))),
+    ("care-postgres", Some(PostgreSQL), |_| on_all_cores(care::run(PostgreSQL))),
     ("console-sqlite", Some(SQLite), |_| on_one_thread(console::run(SQLite))),
     ("console-postgres", Some(PostgreSQL), |_| on_one_thread(console::run(PostgreSQL))),
 ];

@@ -130,3 +130,11 @@ fn api() -> Router {
         .route("/transactions", get(transactions))
         .route("/api/public/v1/accounts/{total}/transactions", get(statement))
 }
+
+/// Serves a stand-in for a provider in this process, and gives its URL.
+pub async fn stand_in(provider: Router) -> Result<String> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, provider).into_future());
+    Ok(url)
+}

@@ -16,7 +16,7 @@ use crate::{
     database::{Database, Engine},
     load,
     measure::{ROUNDS, anonymous_kib, median},
-    servers::Server,
+    servers::{Server, stand_in},
     table::{self, Target::Faster},
 };
 
@@ -53,10 +53,7 @@ impl Side {
     /// The server learns of its sources from the database, as a new instance would.
     async fn start(engine: Engine, sources: usize) -> Result<Self> {
         let (database, paths) = (Database::new(engine).await?, Arc::default());
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-        let provider_url = format!("http://{}", listener.local_addr()?);
-        tokio::spawn(axum::serve(listener, provider(Arc::clone(&paths))).into_future());
-
+        let provider_url = stand_in(provider(Arc::clone(&paths))).await?;
         let webhooks = open(&database.url, &provider_url).await?;
         let names = stream::iter((0..sources).map(|number| format!("seller-{number}")));
         let add = |name: String| webhooks.add_source(Source::new(&name).account(&name));

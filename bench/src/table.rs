@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use crate::database::Engine;
+
+/// What was timed, and the seconds that it took.
+pub type Times = Vec<(&'static str, f64)>;
+
 #[derive(Clone, Copy)]
 pub enum Target {
     /// The other's time over ours is at least this.
@@ -44,18 +49,18 @@ pub fn row(work: &str, ours: &str, against: &str, theirs: &str, speedup: f64, ta
 
 /// A time that has no peer, with the limit that it must stay under if it has one.
 pub fn alone(work: &str, time: Duration, limit: Option<Duration>) {
-    let target = limit.map(|limit| verdict(format!("< {limit:?}"), time < limit));
-    println!("| {work} | {time:.2?} | | | | {} |", target.unwrap_or_default());
+    println!("| {work} | {time:.2?} | | | | {} |", verdict_on(time, limit));
 }
 
-/// A time that must stay under `limit`, beside that for less input. Both are in seconds.
-pub fn growth(work: &str, large: f64, against: &str, small: f64, limit: Duration) {
-    let [time, other] = [large, small].map(Duration::from_secs_f64);
-    let target = verdict(format!("< {limit:?}"), time < limit);
-    println!(
-        "| {work} | {time:.2?} | {against} | {other:.2?} | {:.2}x cost | {target} |",
-        large / small
-    );
+/// Each of the named times at a large size, beside that at a tenth of it.
+pub fn tenfold(engine: Engine, [small, large]: [Times; 2], unit: &str, limit: Option<Duration>) {
+    for ((name, small), (_, large)) in small.into_iter().zip(large) {
+        let [time, other] = [large, small].map(Duration::from_secs_f64);
+        let (cost, target) = (large / small, verdict_on(time, limit));
+        println!(
+            "| {engine:?}, {name} | {time:.2?} | a tenth of the {unit} | {other:.2?} | {cost:.2}x cost | {target} |"
+        );
+    }
 }
 
 /// A wait that was still not over after `patience`, which is longer than its limit.
@@ -76,6 +81,10 @@ pub fn rate_alone(work: &str, per_second: f64) {
 
 pub fn not_measured(work: &str, reason: &str) {
     println!("| {work} | not measured: {reason} | | | | |");
+}
+
+fn verdict_on(time: Duration, limit: Option<Duration>) -> String {
+    limit.map(|limit| verdict(format!("< {limit:?}"), time < limit)).unwrap_or_default()
 }
 
 fn verdict(target: String, is_met: bool) -> String {
