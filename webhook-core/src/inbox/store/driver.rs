@@ -171,6 +171,8 @@ pub(super) struct Dialect {
     pub(super) any_end: &'static str,
     /// The column that leads straight to a row. A join on any other can be planned as a scan.
     pub(super) row_id: &'static str,
+    /// Goes before a batch's column, or SQLite may index a large batch and scan the table instead.
+    pub(super) unindexed: &'static str,
     /// Which rows the indexes by resource and by reference hold. Any other row is `new`.
     pub(super) is_indexed: &'static str,
     /// With `{in_body}`, encloses bytes, and gives where `body` has them, or 0.
@@ -186,6 +188,7 @@ impl Dialect {
             "any_of" => self.any_of,
             "any_end" => self.any_end,
             "row_id" => self.row_id,
+            "unindexed" => self.unindexed,
             "is_indexed" => self.is_indexed,
             "place_of" => self.place_of,
             "in_body" => self.in_body,

@@ -82,7 +82,7 @@ impl Lookups {
             UPDATE {webhook_payments} AS p SET look_at = {now} + delay, looks = looks + 1, last_error = error,
                 failing_since = CASE WHEN error IS NOT NULL THEN COALESCE(failing_since, {now}) END,
                 is_in_doubt = CASE WHEN error IS NULL THEN 0 ELSE is_in_doubt END
-            FROM placed WHERE p.{row_id} = place AND COALESCE(look_at, 0) > 0";
+            FROM placed WHERE p.{row_id} = {unindexed}place AND COALESCE(look_at, 0) > 0";
         let errors: Vec<_> = looked
             .iter()
             .map(|it| it.error.as_deref().map(|error| self.store.driver.spell(error)))

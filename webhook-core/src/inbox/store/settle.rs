@@ -144,7 +144,7 @@ pub(super) fn settlement<'a>(
                 change = COALESCE(next_change, change),
                 attempts = next_attempts, deferrals = next_deferrals, crashes = next_crashes,
                 interruptions = next_interruptions
-            FROM free WHERE e.{row_id} = place AND lease_token = of_token AND state IN {from}
+            FROM free WHERE e.{row_id} = {unindexed}place AND lease_token = {unindexed}of_token AND state IN {from}
                 AND (expects_no_watch = 0 OR NOT EXISTS (SELECT 1 FROM {webhook_payments} AS p
                     WHERE p.resource = e.resource AND p.source = e.source AND p.provider = e.provider AND p.watched_at IS NOT NULL))
             RETURNING id";
@@ -176,4 +176,27 @@ pub(super) fn settlement<'a>(
         ]
     });
     Query::making(Transition::SETTLE, SETTLE).table(rows)
+}
+
+#[cfg(all(test, feature = "sqlite"))]
+mod tests {
+    use super::*;
+    use crate::inbox::Inbox;
+
+    #[tokio::test]
+    async fn sqlite_looks_up_each_event_of_a_batch_of_any_size() {
+        let inbox = Inbox::temporary().await.unwrap();
+        let outcome = Settlement {
+            lease: Lease { id: 1, token: 1 },
+            next: Next::New,
+            counts: Counts::default(),
+            error: None,
+        };
+        for size in [1, 32, 128, 512] {
+            let query = settlement(std::iter::repeat_n((&outcome, None), size)).explained();
+            let rows = inbox.0.store.fetch(Purpose::Read, PROMPT, query).await.unwrap();
+            let steps = read_all(&rows, |row| Ok(row.text("detail")?.to_owned())).unwrap();
+            assert!(steps.iter().any(|step| step.starts_with("SEARCH e ")), "{size}: {steps:?}");
+        }
+    }
 }

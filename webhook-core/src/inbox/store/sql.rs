@@ -88,6 +88,11 @@ impl<'a> Query<'a> {
         self.table(ids.into_iter().map(|id| [id.into()]))
     }
 
+    #[cfg(all(test, feature = "sqlite"))]
+    pub(super) fn explained(self) -> Self {
+        Self { sql: format!("EXPLAIN QUERY PLAN {}", self.sql).into(), ..self }
+    }
+
     pub(super) fn then(mut self, clause: &str) -> Self {
         self.sql.to_mut().push_str(clause);
         self

@@ -41,7 +41,7 @@ impl Store {
             free AS MATERIALIZED (
                 SELECT *, (SELECT {row_id} FROM {webhook_inbox} WHERE id = held_id {skip_locked}) AS place FROM held)
             UPDATE {webhook_inbox} AS e SET lease_ends_at = {now} + ? FROM free
-            WHERE e.{row_id} = place AND lease_token = held_token AND state IN {from} RETURNING id";
+            WHERE e.{row_id} = {unindexed}place AND lease_token = {unindexed}held_token AND state IN {from} RETURNING id";
         let leases = leases.iter().map(|lease| [lease.id.into(), lease.token.into()]);
         let query = Query::making(Transition::RENEW, RENEW).table(leases);
         let rows = self.fetch(Purpose::Write, PROMPT, query.bind(milliseconds(length))).await?;

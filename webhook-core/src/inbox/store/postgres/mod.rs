@@ -46,6 +46,7 @@ const DIALECT: Dialect = Dialect {
     any_of: "= ANY(ARRAY(",
     any_end: "))",
     row_id: "ctid",
+    unindexed: "",
     is_indexed: "true",
     place_of: "position(",
     in_body: "IN body)",

@@ -38,6 +38,7 @@ static DIALECT: Dialect = Dialect {
     any_of: "IN (",
     any_end: ")",
     row_id: "rowid",
+    unindexed: "+",
     is_indexed: "(lease_token <> 0)",
     place_of: "instr(body,",
     in_body: ")",
