@@ -38,7 +38,7 @@ pub(crate) async fn bad_night(db: &Db) -> Console {
         "1200" => Ok(()),
         order => Err(format!("order {order} has no shipping address").into()),
     };
-    db.worker().max_attempts(1).on_payment(ship).run_until_idle().await.unwrap();
+    db.worker().max_attempts(1).on_payment(ship).run_until_settled().await.unwrap();
     Console::on(db)
 }
 
