@@ -110,7 +110,7 @@ fn conflict(wanted: &Wanted, existing: &str, why: &'static str) -> WebhooksError
     WebhooksError::SourceConflict {
         provider: wanted.provider.into(),
         existing: existing.into(),
-        why: if is_variable { SECRET_VARIABLE } else { why },
+        why: if is_variable && existing != wanted.name { SECRET_VARIABLE } else { why },
     }
 }
 
@@ -131,12 +131,11 @@ fn reconcile(
     let before = same.pop();
     let mut row = before.as_ref().map_or(new, |it| &it.row).clone();
     let has_endpoints = !(row.record.endpoints.is_empty() && row.record.adopted.is_empty());
-    let has_known_events = before.as_ref().is_some_and(|it| it.has_events)
-        && row.account != unknown_account(&row.name);
-    if wanted.phase == Phase::Managed
-        && row.account != new.account
-        && (has_endpoints || has_known_events)
-    {
+    let has_events = before.as_ref().is_some_and(|it| it.has_events);
+    let are_both_known = ![&row.account, &new.account].contains(&&unknown_account(&row.name));
+    let keeps_account =
+        (has_events && are_both_known) || (has_endpoints && wanted.phase == Phase::Managed);
+    if keeps_account && row.account != new.account {
         return Err(conflict(wanted, &row.name, OTHER_ACCOUNT));
     }
     if !has_endpoints {

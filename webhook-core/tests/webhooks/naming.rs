@@ -78,6 +78,10 @@ async fn a_name_that_has_events_keeps_its_account(db: Db) {
     webhooks.remove_source("seller").await.unwrap();
     assert_in_the_way("seller", add("seller", "b").await);
     assert_in_the_way("seller", add("another", "a").await);
+
+    let verifier = Verifier::<Fluxis>::new(testkit::fluxis::SECRET).unwrap();
+    let by_hand = shop.builder().await.manual_source(Source::new("seller").account("b"), verifier);
+    assert_in_the_way("seller", by_hand.build().await);
 }
 
 async fn the_clients_account_stays_removed_under_a_name_of_its_own(db: Db) {
